@@ -1,0 +1,11 @@
+add_languages('cpp', native: false)
+check = dependency('check')
+preloaded = {'LD_PRELOAD': libweft.full_path(), 'WEFT_REQUIRE': '1'}
+
+subdir('behaviour')
+subdir('patch')
+subdir('stress')
+if get_option('tools')
+  subdir('command')
+  subdir('bench')
+endif
