@@ -2,3 +2,5 @@
 settings_source = files('settings.c')
 
 runtime_sources += settings_source
+lock_source = files('os/lock.c')
+runtime_sources += lock_source
