@@ -1,0 +1,14 @@
+# The command finds its files relative to itself, so an installed tree can be moved.
+bindir = get_option('prefix') / get_option('bindir')
+libexec = get_option('libexecdir') / 'weft'
+weft_args = ['-DWEFT_VERSION="@0@"'.format(meson.project_version())]
+foreach name, directory : {'LIBDIR': get_option('libdir'), 'LIBEXECDIR': libexec}
+  relative = run_command('realpath', '-ms', '--relative-to', bindir, get_option('prefix') / directory, check: true)
+  weft_args += '-DWEFT_@0@="@1@"'.format(name, relative.stdout().strip())
+endforeach
+
+weft_sources = files('cli.c', 'executable.c', 'locate.c', 'main.c', 'preload.c', 'run.c', 'table.c', 'text.c')
+weft_dependencies = []
+
+weft = executable('weft', weft_sources, settings_source, c_args: weft_args, dependencies: weft_dependencies,
+  include_directories: root, install: true)

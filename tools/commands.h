@@ -1,0 +1,5 @@
+// The subcommands of `weft`. Each takes its own arguments, with "weft NAME" as argv[0], and returns the
+// exit status.
+#pragma once
+
+int run_main(int argc, char **argv);
