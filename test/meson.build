@@ -2,6 +2,7 @@ add_languages('cpp', native: false)
 check = dependency('check')
 preloaded = {'LD_PRELOAD': libweft.full_path(), 'WEFT_REQUIRE': '1'}
 
+subdir('support')
 subdir('behaviour')
 subdir('patch')
 subdir('stress')

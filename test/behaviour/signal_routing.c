@@ -1,0 +1,399 @@
+// Masks, pending sets, and which thread takes which signal.
+#include "test/support/support.h"
+
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/signalfd.h>
+
+// A runtime is likely to use SIGURG and SIGSYS itself; faults and SIGPIPE take another way than the rest.
+static const int numbers[] = {SIGUSR1, SIGTERM, SIGCHLD, SIGURG, SIGSYS, SIGSEGV, SIGPIPE, 40};
+
+static const char *number_name(int row) {
+    return strsignal(numbers[row]);
+}
+
+#define EVERY_KIND .rows = COUNT(numbers), .row_name = number_name
+
+static long blocks(long number) {
+    return is_blocked(number);
+}
+
+static long block_in_thread(long number) {
+    block(number);
+    return 0;
+}
+
+static long unblock_and_wait(long number) {
+    unblock(number);
+    AWAIT(deliveries(number));
+    return gettid();
+}
+
+static long signal_parent(long number) {
+    return kill(getppid(), number);
+}
+
+TEST(a_mask_is_inherited_and_then_private, EVERY_KIND) {
+    int number = numbers[row];
+    OK(in_thread(block_in_thread, number));
+    EXPECT(!is_blocked(number));
+    EXPECT(!in_thread(blocks, number));
+    block(number);
+    EXPECT(in_thread(blocks, number));
+}
+
+TEST(sigkill_and_sigstop_cannot_be_blocked_or_caught) {
+    block(SIGKILL);
+    block(SIGSTOP);
+    EXPECT(!is_blocked(SIGKILL) && !is_blocked(SIGSTOP));
+    EXPECT_ERROR(sigaction(SIGKILL, &(struct sigaction){.sa_handler = SIG_IGN}, NULL), EINVAL);
+}
+
+TEST(bad_arguments_give_einval) {
+    sigset_t set = only(SIGUSR1);
+    EXPECT_ERROR(syscall(SYS_rt_sigprocmask, 99, &set, NULL, 8), EINVAL);
+    EXPECT_ERROR(syscall(SYS_rt_sigprocmask, SIG_BLOCK, &set, NULL, 4), EINVAL);
+    EXPECT_ERROR(syscall(SYS_rt_sigaction, 65, NULL, NULL, 8), EINVAL);
+    EXPECT_ERROR(tgkill(getpid(), gettid(), 65), EINVAL);
+    EXPECT_ERROR(sigtimedwait(&set, NULL, &(struct timespec){0, -1}), EINVAL);
+}
+
+TEST(sigaction_reports_what_the_program_set, EVERY_KIND) {
+    struct sigaction old, wanted = {.sa_handler = exit, .sa_mask = only(SIGHUP), .sa_flags = SA_RESTART};
+    OK(sigaction(numbers[row], &wanted, &old));
+    EXPECT(old.sa_handler == SIG_DFL);
+    OK(sigaction(numbers[row], NULL, &old));
+    EXPECT(old.sa_handler == exit && sigismember(&old.sa_mask, SIGHUP) && !sigismember(&old.sa_mask, SIGINT));
+    EXPECT_EQ(old.sa_flags & (SA_RESTART | SA_ONSTACK | SA_SIGINFO | SA_NODEFER), SA_RESTART);
+}
+
+static long raise_and_count(long number) {
+    OK(raise(number));
+    return deliveries(number);
+}
+
+TEST(raise_delivers_before_it_returns, EVERY_KIND) {
+    record(numbers[row], 0);
+    EXPECT_EQ(raise_and_count(numbers[row]), 1);
+    EXPECT_EQ(in_thread(raise_and_count, numbers[row]), 2);
+    EXPECT_EQ(last_info(numbers[row])->si_code, SI_TKILL);
+    EXPECT_EQ(last_info(numbers[row])->si_pid, getpid());
+}
+
+static long kill_and_count(long number) {
+    unblock(number);
+    OK(kill(getpid(), number));
+    int count = deliveries(number);
+    block(number);
+    return count;
+}
+
+TEST(kill_delivers_to_its_caller_before_it_returns, EVERY_KIND) {
+    record(numbers[row], 0);
+    EXPECT_EQ(kill_and_count(numbers[row]), 1);
+    EXPECT_EQ(in_thread(kill_and_count, numbers[row]), 2);
+    EXPECT_EQ(last_info(numbers[row])->si_code, SI_USER);
+}
+
+TEST(a_process_signal_prefers_the_main_thread, EVERY_KIND) {
+    int number = numbers[row];
+    record(number, SA_RESTART);
+    start_blocked(sleep_forever, 0);
+    pid_t child = start_child(signal_parent, number);
+    AWAIT(deliveries(number));
+    OK(finish_child(child));
+    if (number != SIGCHLD) // the child's exit sends a second, which may find the main thread busy
+        EXPECT_EQ(last_taker(number), getpid());
+    EXPECT_EQ(last_info(number)->si_pid, child);
+    EXPECT_EQ(last_info(number)->si_uid, getuid());
+}
+
+TEST(a_process_signal_finds_the_one_thread_that_takes_it, EVERY_KIND) {
+    int number = numbers[row];
+    record(number, 0);
+    block(number);
+    for (int i = 0; i < 3; i++)
+        start(sleep_forever, 0);
+    struct task *taker = start(unblock_and_wait, number);
+    OK(in_child(signal_parent, number));
+    long id = finish(taker);
+    EXPECT_EQ(last_taker(number), id);
+}
+
+TEST(a_process_signal_waits_until_some_thread_unblocks_it, EVERY_KIND) {
+    int number = numbers[row];
+    record(number, 0);
+    block(number);
+    OK(in_child(signal_parent, number));
+    settle();
+    EXPECT(is_pending(number));
+    EXPECT_EQ(deliveries(number), 0);
+    long id = in_thread(unblock_and_wait, number);
+    EXPECT_EQ(last_taker(number), id);
+    EXPECT(!is_pending(number));
+}
+
+static long sees_pending(long number) {
+    unblock(number);
+    return is_pending(number) || deliveries(number);
+}
+
+TEST(a_thread_signal_waits_for_that_thread, EVERY_KIND) {
+    int number = numbers[row];
+    record(number, 0);
+    block(number);
+    OK(raise(number));
+    EXPECT(!in_thread(sees_pending, number));
+    EXPECT(is_pending(number));
+    unblock(number);
+    EXPECT_EQ(deliveries(number), 1);
+}
+
+TEST(a_signal_reaches_a_thread_that_never_makes_a_call, EVERY_KIND) {
+    record(numbers[row], 0);
+    struct task *spinner = start(spin, 0);
+    OK(pthread_kill(spinner->thread, numbers[row]));
+    AWAIT(deliveries(numbers[row]));
+    EXPECT_EQ(last_taker(numbers[row]), spinner->id);
+}
+
+TEST(pending_standard_signals_merge) {
+    record(SIGUSR1, 0);
+    block(SIGUSR1);
+    for (int i = 0; i < 3; i++) {
+        OK(raise(SIGUSR1));
+        OK(kill(getpid(), SIGUSR1));
+    }
+    unblock(SIGUSR1);
+    EXPECT_EQ(deliveries(SIGUSR1), 2); // one for the thread and one for the process
+}
+
+TEST(ignoring_a_signal_discards_what_is_pending, EVERY_KIND) {
+    block(numbers[row]);
+    OK(raise(numbers[row]));
+    OK(kill(getpid(), numbers[row]));
+    signal(numbers[row], SIG_IGN);
+    EXPECT(!is_pending(numbers[row]));
+}
+
+TEST(a_thread_takes_its_pending_signals_to_the_grave) {
+    record(SIGUSR1, 0);
+    block(SIGUSR1);
+    OK(in_thread(raise_and_count, SIGUSR1));
+    EXPECT(!in_thread(sees_pending, SIGUSR1));
+    EXPECT(!sees_pending(SIGUSR1));
+}
+
+static void queue(bool to_thread, int number, int value) {
+    union sigval payload = {.sival_int = value};
+    OK(to_thread ? pthread_sigqueue(pthread_self(), number, payload) : sigqueue(getpid(), number, payload));
+}
+
+TEST(real_time_signals_come_lowest_first_then_in_order, .rows = 2) {
+    sigset_t both = only(SIGRTMIN);
+    sigaddset(&both, SIGRTMIN + 1);
+    OK(pthread_sigmask(SIG_BLOCK, &both, NULL));
+    for (int i = 0; i < 100; i++) {
+        queue(row, SIGRTMIN + 1, 100 + i);
+        queue(row, SIGRTMIN, i);
+    }
+    for (int i = 0; i < 200; i++) {
+        siginfo_t info;
+        EXPECT_EQ(sigwaitinfo(&both, &info), SIGRTMIN + i / 100);
+        EXPECT_EQ(info.si_value.sival_int, i);
+        EXPECT_EQ(info.si_code, SI_QUEUE);
+    }
+    EXPECT_ERROR(sigtimedwait(&both, NULL, &(struct timespec){0, 0}), EAGAIN);
+}
+
+static atomic_int next_value;
+
+static void expect_next_value(int number, siginfo_t *info, void *context) {
+    EXPECT_EQ(info->si_value.sival_int, next_value++);
+}
+
+static long queue_to_parent(long count) {
+    for (int i = 0; i < count; i++)
+        OK(sigqueue(getppid(), SIGRTMIN, (union sigval){.sival_int = i}));
+    return 0;
+}
+
+TEST(a_stream_of_real_time_signals_arrives_whole_and_in_order) {
+    handle(SIGRTMIN, expect_next_value, SA_RESTART);
+    pid_t child = start_child(queue_to_parent, 1000);
+    while (next_value < 1000) {
+        block(SIGRTMIN);
+        unblock(SIGRTMIN);
+    }
+    OK(finish_child(child));
+}
+
+static long wait_for(long number) {
+    sigset_t set = only(number);
+    return sigwaitinfo(&set, NULL);
+}
+
+TEST(sigwait_takes_a_signal_in_place_of_its_action, EVERY_KIND) {
+    int number = numbers[row];
+    block(number);
+    struct task *waiter = start_blocked(wait_for, number);
+    OK(pthread_kill(waiter->thread, number));
+    EXPECT_EQ(finish(waiter), number);
+    waiter = start_blocked(wait_for, number);
+    OK(in_child(signal_parent, number));
+    EXPECT_EQ(finish(waiter), number);
+}
+
+TEST(each_queued_signal_wakes_one_waiter) {
+    struct task *waiters[8];
+    block(SIGRTMIN);
+    for (size_t i = 0; i < COUNT(waiters); i++)
+        waiters[i] = start(wait_for, SIGRTMIN);
+    OK(in_child(queue_to_parent, COUNT(waiters)));
+    for (size_t i = 0; i < COUNT(waiters); i++)
+        EXPECT_EQ(finish(waiters[i]), SIGRTMIN);
+    EXPECT(!is_pending(SIGRTMIN));
+}
+
+static int signal_descriptor(int number) {
+    sigset_t set = only(number);
+    block(number);
+    return MUST(signalfd(-1, &set, 0));
+}
+
+static long read_signal(long fd) {
+    struct signalfd_siginfo info;
+    EXPECT_EQ(read(fd, &info, sizeof info), sizeof info);
+    return info.ssi_signo;
+}
+
+static long poll_then_read_signal(long fd) {
+    EXPECT_EQ(poll(&(struct pollfd){fd, POLLIN, 0}, 1, -1), 1);
+    return read_signal(fd);
+}
+
+TEST(signalfd_reads_a_process_signal, EVERY_KIND) {
+    struct task *reader = start_blocked(poll_then_read_signal, signal_descriptor(numbers[row]));
+    OK(in_child(signal_parent, numbers[row]));
+    EXPECT_EQ(finish(reader), numbers[row]);
+}
+
+TEST(signalfd_reads_a_signal_sent_to_the_reader, .rows = 2) {
+    struct task *reader =
+        start_blocked(row ? poll_then_read_signal : read_signal, signal_descriptor(SIGUSR1));
+    OK(pthread_kill(reader->thread, SIGUSR1));
+    EXPECT_EQ(finish(reader), SIGUSR1);
+}
+
+TEST(signalfd_works_inside_epoll) {
+    int fd = signal_descriptor(SIGTERM), epoll = MUST(epoll_create1(0));
+    struct epoll_event event = {.events = EPOLLIN};
+    OK(epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event));
+    pid_t child = start_child(signal_parent, SIGTERM);
+    EXPECT_EQ(epoll_wait(epoll, &event, 1, -1), 1);
+    EXPECT_EQ(read_signal(fd), SIGTERM);
+    OK(finish_child(child));
+}
+
+static long wait_with_empty_mask(long how) {
+    sigset_t none;
+    sigemptyset(&none);
+    switch (how) {
+    case 0:
+        EXPECT_ERROR(sigsuspend(&none), EINTR);
+        break;
+    case 1:
+        EXPECT_ERROR(ppoll(NULL, 0, NULL, &none), EINTR);
+        break;
+    case 2:
+        EXPECT_ERROR(pselect(0, NULL, NULL, NULL, NULL, &none), EINTR);
+        break;
+    default:
+        EXPECT_ERROR(epoll_pwait(MUST(epoll_create1(0)), &(struct epoll_event){0}, 1, -1, &none), EINTR);
+    }
+    EXPECT(is_blocked(SIGUSR1));
+    return deliveries(SIGUSR1);
+}
+
+TEST(a_temporary_mask_lasts_for_the_call_and_its_handler, .rows = 4) {
+    record(SIGUSR1, SA_RESTART);
+    block(SIGUSR1);
+    OK(raise(SIGUSR1));
+    EXPECT_EQ(wait_with_empty_mask(row), 1);
+    OK(kill(getpid(), SIGUSR1));
+    EXPECT_EQ(wait_with_empty_mask(row), 2);
+    struct task *waiter = start_blocked(wait_with_empty_mask, row);
+    OK(in_child(signal_parent, SIGUSR1));
+    EXPECT_EQ(finish(waiter), 3);
+}
+
+TEST(a_default_action_ends_the_whole_process, .signal = SIGTERM) {
+    OK(pthread_kill(start_blocked(sleep_forever, 0)->thread, SIGTERM));
+    sleep_forever(0);
+}
+
+TEST(a_default_action_needs_only_one_thread_to_unblock, .signal = SIGHUP) {
+    start(sleep_forever, 0);
+    block(SIGHUP);
+    start_child(signal_parent, SIGHUP);
+    sleep_forever(0);
+}
+
+TEST(the_default_action_of_sigsys_is_death, .signal = SIGSYS) {
+    raise(SIGSYS);
+}
+
+TEST(a_blocked_fatal_signal_does_nothing) {
+    block(SIGTERM);
+    start(sleep_forever, 0);
+    OK(in_child(signal_parent, SIGTERM));
+    settle();
+    EXPECT(is_pending(SIGTERM));
+}
+
+TEST(busy_threads_see_no_signal_that_nobody_sent) {
+    record(SIGURG, 0);
+    record(SIGSYS, 0);
+    for (int i = 0; i < 3; i++)
+        start(spin, 0);
+    burn(25);
+    for (int i = 0; i < 5; i++)
+        OK(usleep(2000));
+    EXPECT_EQ(deliveries(SIGURG) + deliveries(SIGSYS), 0);
+}
+
+TEST(urgent_data_raises_the_programs_sigurg) {
+    struct pair pair = tcp_pair();
+    record(SIGURG, SA_RESTART);
+    OK(fcntl(pair.near, F_SETOWN, getpid()));
+    EXPECT_EQ(send(pair.far, "!", 1, MSG_OOB), 1);
+    AWAIT(deliveries(SIGURG));
+    EXPECT_EQ(last_info(SIGURG)->si_code, SI_KERNEL);
+}
+
+TEST(sigio_goes_to_the_thread_that_owns_the_descriptor) {
+    struct pair pair = pipe_pair();
+    record(SIGIO, SA_RESTART);
+    struct f_owner_ex owner = {F_OWNER_TID, start_blocked(sleep_forever, 0)->id}, reported;
+    OK(fcntl(pair.near, F_SETOWN_EX, &owner));
+    OK(fcntl(pair.near, F_GETOWN_EX, &reported));
+    EXPECT(reported.type == F_OWNER_TID && reported.pid == owner.pid);
+    OK(fcntl(pair.near, F_SETFL, O_ASYNC));
+    put(pair.far, "x");
+    AWAIT(deliveries(SIGIO));
+    EXPECT_EQ(last_taker(SIGIO), owner.pid);
+}
+
+static long write_past_limit(long fd) {
+    rlim_t old = set_limit(RLIMIT_FSIZE, 0);
+    long result = put_byte(fd);
+    set_limit(RLIMIT_FSIZE, old);
+    EXPECT_ERROR(result, EFBIG);
+    EXPECT_EQ(last_taker(SIGXFSZ), gettid());
+    return 0;
+}
+
+TEST(sigxfsz_goes_to_the_thread_that_wrote) {
+    record(SIGXFSZ, 0);
+    OK(in_thread(write_past_limit, temporary_file()));
+}

@@ -1,0 +1,81 @@
+// Reads clocks, and the kernel's view of the process in /proc.
+#include "test/support/support.h"
+
+#include <dirent.h>
+#include <stdarg.h>
+#include <sys/utsname.h>
+
+enum { SECOND = 1000 * MS };
+
+long now(clockid_t clock) {
+    struct timespec time;
+    OK(clock_gettime(clock, &time));
+    return time.tv_sec * SECOND + time.tv_nsec;
+}
+
+struct timespec after(clockid_t clock, long milliseconds) {
+    long time = now(clock) + milliseconds * MS;
+    return (struct timespec){time / SECOND, time % SECOND};
+}
+
+void burn(long milliseconds) {
+    long end = now(CLOCK_THREAD_CPUTIME_ID) + milliseconds * MS;
+    while (now(CLOCK_THREAD_CPUTIME_ID) < end)
+        for (volatile int i = 0; i < 100000; i++)
+            continue;
+}
+
+const char *slurp(const char *format, ...) {
+    // On the heap: as TLS it would add to the size of every thread.
+    static _Thread_local char *text;
+    enum { SIZE = 4 * PAGE };
+    if (!text)
+        text = malloc(SIZE);
+    EXPECT(text);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, SIZE, format, arguments);
+    va_end(arguments);
+
+    int fd = open(text, O_RDONLY);
+    if (fd < 0)
+        return NULL;
+    long size = read(fd, text, SIZE - 1);
+    OK(close(fd));
+    if (size < 0)
+        return NULL;
+    text[size] = '\0';
+    return text;
+}
+
+long field(const char *text, const char *key) {
+    const char *found = text ? strstr(text, key) : NULL;
+    if (!found)
+        FAIL("no \"%s\" in \"%s\"", key, text ? text : "(unreadable)");
+    return strtol(found + strlen(key), NULL, 10);
+}
+
+long kernel_threads(void) {
+    return field(slurp("/proc/self/status"), "Threads:");
+}
+
+long sum_over_kernel_threads(long (*measure)(const char *status)) {
+    long sum = 0;
+    DIR *directory = opendir("/proc/self/task");
+    EXPECT(directory);
+    for (const struct dirent *entry; (entry = readdir(directory));) {
+        const char *status =
+            entry->d_name[0] == '.' ? NULL : slurp("/proc/self/task/%s/status", entry->d_name);
+        if (status) // or the thread has just ended
+            sum += measure(status);
+    }
+    closedir(directory);
+    return sum;
+}
+
+bool kernel_is_at_least(int major, int minor) {
+    struct utsname system;
+    char wanted[32];
+    snprintf(wanted, sizeof wanted, "%d.%d", major, minor);
+    return uname(&system) == 0 && strverscmp(system.release, wanted) >= 0;
+}

@@ -1,0 +1,139 @@
+// What tests have in common: threads, children, signals, descriptors, clocks and /proc.
+// Every function fails the test if it cannot do its job.
+#pragma once
+
+#include "test/support/test.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#ifdef __cplusplus
+extern "C" {
+#else
+#include <stdatomic.h>
+#endif
+
+enum { PAGE = 4096, MIB = 1 << 20, NOBODY = 65534 };
+enum { MS = 1000000 };   // in nanoseconds
+enum { FOREVER = 3600 }; // in seconds: longer than any test may take
+
+// Threads and children (tasks.c)
+
+typedef long job(long argument);
+
+struct task {
+    pthread_t thread;
+    pid_t id; // set by the time `start` returns
+    bool done;
+    job *run;
+    long argument, result;
+    int error;
+};
+
+struct task *start(job *run, long argument);
+// Starts a task that must block, and returns once it has.
+struct task *start_blocked(job *run, long argument);
+bool is_done(const struct task *task);
+// Joins the task, and returns its result with its errno.
+long finish(struct task *task);
+long in_thread(job *run, long argument);
+// Cancels and joins a task that must not end in any other way.
+void cancel(struct task *task);
+// Returns once the process's other threads have stopped running.
+void settle(void);
+// Jobs: compute without any call until `stop_spinning`; sleep until cancelled; return the argument.
+long spin(long unused);
+void stop_spinning(void);
+long sleep_forever(long unused);
+long identity(long value);
+
+// Forks a child that exits with the job's result.
+pid_t start_child(job *run, long argument);
+// The child's exit code, or minus the signal that killed it.
+int finish_child(pid_t child);
+int in_child(job *run, long argument);
+bool is_root(void);
+void *shared_memory(size_t size);
+// Sets the soft limit and returns the old one.
+rlim_t set_limit(int resource, rlim_t value);
+// Installs a seccomp filter on the calling thread under which one system call fails. If `bits` is not 0, it
+// fails only when its third argument has one of them.
+void deny_call(int number, unsigned bits, int error);
+
+// Signals (signals.c)
+
+typedef void handler(int number, siginfo_t *info, void *context);
+
+void handle(int number, handler *function, int flags);
+// Installs a handler that only records the delivery, for the three functions that follow.
+void record(int number, int flags);
+int deliveries(int number);
+pid_t last_taker(int number);
+const siginfo_t *last_info(int number);
+sigset_t only(int number);
+void block(int number);
+void unblock(int number);
+bool is_blocked(int number);
+bool is_pending(int number);
+// Signals the task until it ends, since one signal may come before its call.
+void interrupt(struct task *task, int number);
+
+// Descriptors (descriptors.c)
+
+// What is written to `far` is read from `near`.
+struct pair {
+    int near, far;
+};
+
+struct pair pipe_pair(void);
+struct pair fifo_pair(void);
+struct pair unix_pair(void);
+struct pair unix_datagram_pair(void);
+struct pair tcp_pair(void);
+struct pair udp_pair(void);
+struct pair terminal_pair(void); // `near` is the terminal, in raw mode
+int loopback_socket(int type);   // bound to a port of its own
+int tcp_listener(void);
+int connect_to(int fd, int listener);
+int dial(int listener);
+int temporary_file(void);
+int reopen(int fd); // the same file, but another open file description
+void set_option(int fd, int level, int name, int value);
+void set_timeout(int fd, int name, long milliseconds);
+void set_nonblocking(int fd, bool on);
+bool is_nonblocking(int fd);
+// Writes until the descriptor takes no more, and returns how much it took.
+long fill(int fd);
+void drain(int fd);
+void put(int fd, const char *text);
+// Jobs: one byte, or -1 with errno, or 0 at the end; the result of writing one byte.
+long get_byte(long fd);
+long put_byte(long fd);
+
+// Clocks and /proc (observe.c)
+
+long now(clockid_t clock); // in nanoseconds
+struct timespec after(clockid_t clock, long milliseconds);
+// Computes until the calling thread has used this much more CPU.
+void burn(long milliseconds);
+// The start of a file, valid until the thread's next call; NULL if it cannot be read.
+__attribute__((format(printf, 1, 2))) const char *slurp(const char *format, ...);
+// The number that follows `key`.
+long field(const char *text, const char *key);
+long kernel_threads(void);
+// Adds up a measure of each kernel thread's status file.
+long sum_over_kernel_threads(long (*measure)(const char *status));
+bool kernel_is_at_least(int major, int minor);
+
+#ifdef __cplusplus
+}
+#endif
