@@ -12,7 +12,7 @@
 
 // Keeps every offset, in the segment and in its stubs, far from overflowing 32 bits.
 enum { MAX_SEGMENT_SIZE = 1 << 30, MAX_STUB_SIZE = 1 << 24 };
-enum { NONE = -1 };
+enum { NONE = -1, MAX_PADDING = 16 };
 
 enum mark { UNMARKED, LEADS_TO_SYSCALL, COPIED };
 
@@ -24,6 +24,7 @@ struct node {
     int32_t target;       // where it jumps
     int32_t first_source; // the list of those that jump here,
     int32_t next_source;  // threaded through them
+    int32_t next_of_kind; // the list of jumps, or of system calls
     int32_t next_pending;
 };
 
@@ -36,7 +37,9 @@ struct planner {
     struct vector storage;
     struct node *nodes;
     int32_t count;
-    int32_t pending; // the stack of nodes that a walk has yet to leave
+    int32_t last_jump, last_site; // where those lists begin
+    int32_t pending;              // the stack of nodes that a walk has yet to leave
+    int32_t first, last;          // the range of nodes that walks have visited
     unsigned sites;
     uint8_t hop_distance, padding_length; // for the function's first instruction, if it hops
 };
@@ -64,6 +67,7 @@ static bool decode_function(struct planner *planner, size_t start, size_t end, s
     bool read_from_memory = planner->code == planner->plan->code;
     planner->storage.count = 0;
     planner->sites = 0;
+    planner->last_jump = planner->last_site = NONE;
     for (size_t offset = start; offset < end;) {
         if (!planner->sites && offset > candidate &&
             (candidate = next_candidate(planner, offset, end)) == end)
@@ -75,8 +79,15 @@ static bool decode_function(struct planner *planner, size_t start, size_t end, s
         struct node *node = vector_push(&planner->storage, sizeof *node);
         if (!node)
             return false;
-        *node = (struct node){(uint32_t)offset, instruction, UNMARKED, NONE, NONE, NONE, NONE};
-        planner->sites += instruction.kind == INSTRUCTION_SYSCALL;
+        *node = (struct node){(uint32_t)offset,   instruction, UNMARKED, NONE, NONE, NONE,
+                              planner->last_jump, NONE};
+        int32_t index = (int32_t)planner->storage.count - 1;
+        planner->last_jump = instruction_jumps(instruction) ? index : planner->last_jump;
+        if (instruction.kind == INSTRUCTION_SYSCALL) {
+            node->next_of_kind = planner->last_site;
+            planner->last_site = index;
+            planner->sites++;
+        }
         offset += instruction.length;
     }
     planner->nodes = planner->storage.items;
@@ -95,9 +106,7 @@ static int32_t node_containing(const struct planner *planner, int64_t offset) {
 // any deeper, and what was decoded is not the code that runs.
 static bool link_jumps(struct planner *planner, size_t start, size_t end) {
     struct node *nodes = planner->nodes;
-    for (int32_t i = 0; i < planner->count; i++) {
-        if (!instruction_jumps(nodes[i].instruction))
-            continue;
+    for (int32_t i = planner->last_jump; i != NONE; i = nodes[i].next_of_kind) {
         int64_t offset = target_of(planner, &nodes[i]);
         if (offset < (int64_t)start || offset >= (int64_t)end)
             continue;
@@ -116,20 +125,6 @@ static bool link_jumps(struct planner *planner, size_t start, size_t end) {
     return true;
 }
 
-// Pins padding that never runs, and the signal restorer, which unwinders recognise by its bytes.
-static void pin_exceptions(struct planner *planner) {
-    for (int32_t i = 1; i < planner->count; i++) {
-        struct node *node = &planner->nodes[i];
-        const struct node *before = node - 1;
-        if (node->instruction.kind == INSTRUCTION_NOP && node->first_source == NONE &&
-            (before->instruction.kind == INSTRUCTION_JUMP || before->instruction.kind == INSTRUCTION_END))
-            node->instruction.kind = INSTRUCTION_END;
-        else if (node->instruction.kind == INSTRUCTION_SYSCALL &&
-                 machine_selects_sigreturn(planner->code + before->offset, before->instruction))
-            node->instruction.kind = INSTRUCTION_PINNED;
-    }
-}
-
 static bool holds_jump(const struct node *node) {
     return node->instruction.length >= JUMP_LENGTH;
 }
@@ -141,6 +136,8 @@ static void visit(struct planner *planner, int32_t i, enum mark mark) {
     planner->nodes[i].mark = (uint8_t)mark;
     planner->nodes[i].next_pending = planner->pending;
     planner->pending = i;
+    planner->first = i < planner->first ? i : planner->first;
+    planner->last = i > planner->last ? i : planner->last;
 }
 
 static int32_t take_pending(struct planner *planner) {
@@ -150,15 +147,35 @@ static int32_t take_pending(struct planner *planner) {
     return i;
 }
 
+// Unwinders recognise the signal restorer by its bytes.
+static bool is_restorer(const struct planner *planner, int32_t i) {
+    return i > 0 && machine_selects_sigreturn(planner->code + planner->nodes[i - 1].offset,
+                                              planner->nodes[i - 1].instruction);
+}
+
+// Whether a node is padding that nothing jumps to or runs into. A long run of padding counts as live.
+static bool is_dead_padding(const struct node *nodes, int32_t i) {
+    for (int32_t limit = i > MAX_PADDING ? i - MAX_PADDING : 0; i > limit; i--) {
+        if (nodes[i].instruction.kind != INSTRUCTION_NOP || nodes[i].first_source != NONE)
+            break;
+        if (nodes[i - 1].instruction.kind == INSTRUCTION_JUMP ||
+            nodes[i - 1].instruction.kind == INSTRUCTION_END)
+            return true;
+    }
+    return false;
+}
+
 static void walk_backwards(struct planner *planner) {
     const struct node *nodes = planner->nodes;
-    for (int32_t i = 0; i < planner->count; i++)
-        if (nodes[i].instruction.kind == INSTRUCTION_SYSCALL)
+    planner->first = planner->count;
+    planner->last = NONE;
+    for (int32_t i = planner->last_site; i != NONE; i = nodes[i].next_of_kind)
+        if (!is_restorer(planner, i))
             visit(planner, i, LEADS_TO_SYSCALL);
     for (int32_t i; (i = take_pending(planner)) != NONE;) {
         if (holds_jump(&nodes[i]))
             continue;
-        if (i > 0 && instruction_runs_on(nodes[i - 1].instruction))
+        if (i > 0 && instruction_runs_on(nodes[i - 1].instruction) && !is_dead_padding(nodes, i - 1))
             visit(planner, i - 1, LEADS_TO_SYSCALL);
         for (int32_t source = nodes[i].first_source; source != NONE; source = nodes[source].next_source)
             visit(planner, source, LEADS_TO_SYSCALL);
@@ -203,7 +220,7 @@ static bool diverts(const struct planner *planner, int32_t i) {
 
 static void walk_forwards(struct planner *planner) {
     const struct node *nodes = planner->nodes;
-    for (int32_t i = 0; i < planner->count; i++)
+    for (int32_t i = planner->first; i <= planner->last; i++)
         if (nodes[i].mark == LEADS_TO_SYSCALL && diverts(planner, i))
             visit(planner, i, COPIED);
     for (int32_t i; (i = take_pending(planner)) != NONE;) {
@@ -244,7 +261,7 @@ static bool add_copy(struct planner *planner, int32_t i) {
 // Adds all of the function's copies or none.
 static void add_copies(struct planner *planner) {
     struct plan before = *planner->plan;
-    for (int32_t i = 0; i < planner->count; i++) {
+    for (int32_t i = planner->first; i <= planner->last; i++) {
         if (planner->nodes[i].mark == COPIED && !add_copy(planner, i)) {
             size_t count = before.copies.count;
             before.copies = planner->plan->copies;
@@ -261,7 +278,6 @@ static void plan_function(struct planner *planner, size_t start, size_t end, siz
     struct plan *plan = planner->plan;
     unsigned patched_before = plan->patched;
     if (!differs_from_image(planner, start, end)) {
-        pin_exceptions(planner);
         walk_backwards(planner);
         find_hop(planner);
         walk_forwards(planner);

@@ -68,8 +68,8 @@ static void verify_tail(const struct verifier *verifier, const disassembly *call
 }
 
 // Checks that running from `copy` is the same as running the file's code from `original`.
-static void verify_path(const struct verifier *verifier, uintptr_t original,
-                        uintptr_t copy) { // NOLINT(misc-no-recursion)
+// NOLINTNEXTLINE(misc-no-recursion): one level for each branch in a stub
+static void verify_path(const struct verifier *verifier, uintptr_t original, uintptr_t copy) {
     while (copy != original) {
         if (patch_original_pc(copy) != original) {
             complain(verifier, original, "the stub goes astray, or its pc is translated wrongly");
