@@ -31,6 +31,10 @@ static inline bool instruction_has_target(struct instruction instruction) {
     return instruction_jumps(instruction) || instruction.kind == INSTRUCTION_RELATIVE;
 }
 
+static inline bool instruction_stops(struct instruction instruction) {
+    return instruction.kind == INSTRUCTION_JUMP || instruction.kind == INSTRUCTION_END;
+}
+
 // Whether a copy of the instruction can go on to whatever follows the copy.
 static inline bool instruction_runs_on(struct instruction instruction) {
     return instruction.kind <= INSTRUCTION_BRANCH;

@@ -41,7 +41,8 @@ struct planner {
     int32_t pending;              // the stack of nodes that a walk has yet to leave
     int32_t first, last;          // the range of nodes that walks have visited
     unsigned sites;
-    uint8_t hop_distance, padding_length; // for the function's first instruction, if it hops
+    struct hop hop;      // of the function's first instruction
+    size_t free_padding; // padding before this offset may have been used
 };
 
 static size_t next_candidate(const struct planner *planner, size_t from, size_t end) {
@@ -158,8 +159,7 @@ static bool is_dead_padding(const struct node *nodes, int32_t i) {
     for (int32_t limit = i > MAX_PADDING ? i - MAX_PADDING : 0; i > limit; i--) {
         if (nodes[i].instruction.kind != INSTRUCTION_NOP || nodes[i].first_source != NONE)
             break;
-        if (nodes[i - 1].instruction.kind == INSTRUCTION_JUMP ||
-            nodes[i - 1].instruction.kind == INSTRUCTION_END)
+        if (instruction_stops(nodes[i - 1].instruction))
             return true;
     }
     return false;
@@ -182,40 +182,50 @@ static void walk_backwards(struct planner *planner) {
     }
 }
 
-// A function may reach a system call with no long instruction at all, as glibc's uncancellable read does.
-// Its first instruction can then hop to a jump in the padding before it. Code that runs through that
-// padding is on its way into the function anyway.
-static void find_hop(struct planner *planner) {
-    const struct node *first = &planner->nodes[0];
-    planner->hop_distance = planner->padding_length = 0;
-    struct function previous;
-    if (first->mark != LEADS_TO_SYSCALL || holds_jump(first) || first->instruction.length < HOP_LENGTH ||
-        first->instruction.kind == INSTRUCTION_SYSCALL || planner->plan->hops == MAX_HOPS ||
-        !unwind_find(&planner->table, planner->address + first->offset - 1, &previous))
-        return;
-    uint64_t offset = previous.end - planner->address;
-    if (offset >= first->offset || first->offset - offset > HOP_REACH ||
-        differs_from_image(planner, offset, first->offset))
-        return;
-
-    uint8_t distance = 0;
-    uint8_t length = 0;
-    while (offset < first->offset) {
+// Looks for a hop from `entry` in the gap that begins at `from`, which must be nothing but padding all the
+// way to the next function.
+static struct hop hop_into_gap(const struct planner *planner, size_t entry, size_t from) {
+    struct hop hop = {0};
+    if (from < planner->free_padding || from + HOP_REACH < entry)
+        return hop;
+    size_t offset = from;
+    while (offset < planner->plan->size && offset <= entry + HOP_REACH && offset != entry) {
         struct instruction padding = decode_at(planner, offset);
-        if (padding.kind != INSTRUCTION_NOP || padding.length > first->offset - offset)
-            return;
-        if (padding.length >= JUMP_LENGTH) {
-            distance = (uint8_t)(first->offset - offset);
-            length = padding.length;
-        }
+        if (padding.kind != INSTRUCTION_NOP)
+            break;
+        if (padding.length >= JUMP_LENGTH)
+            hop = (struct hop){(int8_t)(offset - entry), padding.length};
         offset += padding.length;
     }
-    planner->hop_distance = distance;
-    planner->padding_length = length;
+    struct function next;
+    bool is_gap = hop.distance && unwind_find(&planner->table, planner->address + offset, &next) &&
+                  next.start == planner->address + offset &&
+                  unwind_find(&planner->table, next.start - 1, &next) && next.end <= planner->address + from;
+    return is_gap && (from > entry || offset == entry) && !differs_from_image(planner, from, offset)
+               ? hop
+               : (struct hop){0};
+}
+
+// A function may reach a system call with no long instruction at all, as glibc's uncancellable read does.
+// Its first instruction can then hop. Whatever runs through the padding before a function is on its way into
+// it anyway, and the padding after it will do if nothing runs into that.
+static struct hop find_hop(const struct planner *planner, size_t start, size_t end) {
+    const struct node *first = &planner->nodes[0];
+    struct hop hop = {0};
+    if (first->mark != LEADS_TO_SYSCALL || holds_jump(first) || first->instruction.length < HOP_LENGTH ||
+        first->instruction.kind == INSTRUCTION_SYSCALL || planner->plan->hops == MAX_HOPS)
+        return hop;
+    struct function previous;
+    if (unwind_find(&planner->table, planner->address + start - 1, &previous) &&
+        previous.end - planner->address < start)
+        hop = hop_into_gap(planner, start, previous.end - planner->address);
+    if (!hop.distance && instruction_stops(planner->nodes[planner->count - 1].instruction))
+        hop = hop_into_gap(planner, start, end);
+    return hop;
 }
 
 static bool diverts(const struct planner *planner, int32_t i) {
-    return holds_jump(&planner->nodes[i]) || (i == 0 && planner->hop_distance);
+    return holds_jump(&planner->nodes[i]) || (i == 0 && planner->hop.distance);
 }
 
 static void walk_forwards(struct planner *planner) {
@@ -243,12 +253,11 @@ static bool add_copy(struct planner *planner, int32_t i) {
         .diverts = diverts(planner, i),
         .rejoins =
             instruction_runs_on(node->instruction) && (i + 1 == planner->count || node[1].mark != COPIED),
-        .hop_distance = i == 0 ? planner->hop_distance : 0,
-        .padding_length = i == 0 ? planner->padding_length : 0,
+        .hop = i == 0 ? planner->hop : (struct hop){0},
     };
     plan->stub_size += machine_copy_length(node->instruction) + (copy->rejoins ? JUMP_LENGTH : 0);
     plan->rejoins += copy->rejoins;
-    plan->hops += copy->hop_distance != 0;
+    plan->hops += copy->hop.distance != 0;
     plan->patched += node->instruction.kind == INSTRUCTION_SYSCALL;
     if (instruction_has_target(node->instruction)) {
         int64_t target = target_of(planner, node);
@@ -279,9 +288,12 @@ static void plan_function(struct planner *planner, size_t start, size_t end, siz
     unsigned patched_before = plan->patched;
     if (!differs_from_image(planner, start, end)) {
         walk_backwards(planner);
-        find_hop(planner);
+        planner->hop = find_hop(planner, start, end);
         walk_forwards(planner);
         add_copies(planner);
+        planner->free_padding = planner->hop.distance > 0
+                                    ? start + (size_t)planner->hop.distance + planner->hop.padding_length
+                                    : end;
     }
     plan->skipped += planner->sites - (plan->patched - patched_before);
 }
@@ -324,7 +336,8 @@ void plan_segment(struct plan *plan, const struct image *image, const Elf64_Phdr
         size_t end;
         if (find_function(&planner, at, &start, &end) && start >= planned) {
             plan_function(&planner, start, end, at);
-            at = planned = end;
+            at = end;
+            planned = end > planner.free_padding ? end : planner.free_padding;
         } else {
             at++;
         }

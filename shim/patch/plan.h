@@ -8,6 +8,12 @@
 // Hops are for a few tiny functions in libc, and a signal has to be checked against each.
 enum { MAX_HOPS = 5 };
 
+// An instruction too short for a jump to its stub can hop to one that replaces some padding nearby.
+struct hop {
+    int8_t distance; // from the instruction to the padding; 0 for no hop
+    uint8_t padding_length;
+};
+
 // An instruction that has a copy in the stubs.
 struct copy {
     uint32_t offset;      // of the original, in the segment
@@ -15,8 +21,7 @@ struct copy {
     struct instruction instruction;
     bool diverts : 1; // the original is replaced by a jump to the copy
     bool rejoins : 1; // the copy is followed by a jump to the next original instruction
-    // An original too short for that jump hops back this far, to a jump that replaces this much padding.
-    uint8_t hop_distance, padding_length;
+    struct hop hop;
 };
 
 struct plan {

@@ -10,7 +10,7 @@
 // Segments beyond this are left to traps.
 enum { MAX_SLOTS = 1024 };
 
-// The low bits of a packed word hold a length: for stubs in pages, for a hop in bytes.
+// The low bits of a packed word hold the stubs' length in pages, or a hop's signed distance in bytes.
 enum { STUB_PAGES_BITS = 20, HOP_DISTANCE_BITS = 8 };
 
 struct slot {
@@ -59,10 +59,10 @@ void registry_add(const struct stubs *stubs, const struct plan *plan, struct ext
 
     const struct copy *copy = plan->copies.items;
     for (unsigned hop = 0; hop < plan->hops; copy++) {
-        if (!copy->hop_distance)
+        if (!copy->hop.distance)
             continue;
-        uint64_t jump = (uintptr_t)plan->code + copy->offset - copy->hop_distance;
-        atomic_store_explicit(&slot->hops[hop++], jump << HOP_DISTANCE_BITS | copy->hop_distance,
+        uint64_t jump = (uintptr_t)plan->code + copy->offset + (uintptr_t)copy->hop.distance;
+        atomic_store_explicit(&slot->hops[hop++], jump << HOP_DISTANCE_BITS | (uint8_t)copy->hop.distance,
                               memory_order_relaxed);
     }
 
@@ -99,7 +99,7 @@ uintptr_t registry_original_pc(uintptr_t pc) {
         for (unsigned hop = 0; hop < MAX_HOPS; hop++) {
             word = atomic_load_explicit(&slot->hops[hop], memory_order_relaxed);
             if (word >> HOP_DISTANCE_BITS == pc)
-                return pc + low_bits(word, HOP_DISTANCE_BITS);
+                return pc - (uintptr_t)(int8_t)low_bits(word, HOP_DISTANCE_BITS);
         }
     }
     return pc;

@@ -104,9 +104,9 @@ void stubs_divert(const struct stubs *stubs, const struct plan *plan) {
     const struct copy *copies = plan->copies.items;
     for (const struct copy *copy = copies; copy < copies + plan->copies.count; copy++) {
         uint8_t *original = plan->code + copy->offset;
-        if (copy->hop_distance) {
-            uint8_t *padding = original - copy->hop_distance;
-            machine_write_jump(padding, copy->padding_length, address_of(stubs, plan, copy));
+        if (copy->hop.distance) {
+            uint8_t *padding = original + copy->hop.distance;
+            machine_write_jump(padding, copy->hop.padding_length, address_of(stubs, plan, copy));
             machine_write_hop(original, copy->instruction.length, (uintptr_t)padding);
         } else if (copy->diverts) {
             machine_write_jump(original, copy->instruction.length, address_of(stubs, plan, copy));

@@ -16,7 +16,9 @@ static void check_plan(const struct plan *plan) {
     const struct copy *copies = plan->copies.items;
     size_t free_from = 0;
     for (size_t i = 0; i < plan->copies.count; i++) {
-        require(copies[i].offset >= free_from + copies[i].hop_distance);
+        struct hop hop = copies[i].hop;
+        require(copies[i].offset >= free_from);
+        require(copies[i].offset + (size_t)hop.distance <= plan->size - hop.padding_length);
         require(copies[i].stub_offset + machine_copy_length(copies[i].instruction) <= plan->stub_size);
         free_from = copies[i].offset + copies[i].instruction.length;
     }

@@ -28,6 +28,8 @@ static const struct run {
     {site_return_address, 0, 0, 1, 0},
     {site_cut_short, 7, 7, 1, 0},
     {site_tiny, 7, 7, 1, 0},
+    {site_tiny_padded_after, 7, 7, 1, 0},
+    {site_tiny_without_padding, 7, 7, 1, 1},
     {site_in_immediate, 0, 0x050f, 0, 0},
     {site_after_call, 7, 7, 1, 1},
     {site_after_jrcxz, 7, 7, 1, 1},
@@ -107,10 +109,11 @@ END_TEST
 
 START_TEST(a_jump_in_padding_translates_to_its_function) {
     ck_assert_int_eq(harness_patch(), 0);
-    const uint8_t *padding = harness_follow_jump((const uint8_t *)site_tiny);
-    ck_assert_uint_lt((uintptr_t)padding, (uintptr_t)site_tiny);
-    ck_assert_uint_eq(patch_original_pc((uintptr_t)padding), (uintptr_t)site_tiny);
-    ck_assert_uint_eq(patch_original_pc((uintptr_t)harness_follow_jump(padding)), (uintptr_t)site_tiny);
+    uintptr_t function = (uintptr_t)(_i ? site_tiny_padded_after : site_tiny);
+    const uint8_t *padding = harness_follow_jump((const uint8_t *)function);
+    ck_assert_int_eq((uintptr_t)padding > function, _i);
+    ck_assert_uint_eq(patch_original_pc((uintptr_t)padding), function);
+    ck_assert_uint_eq(patch_original_pc((uintptr_t)harness_follow_jump(padding)), function);
 }
 END_TEST
 
@@ -132,7 +135,7 @@ int main(void) {
     tcase_add_loop_test(tests, a_site_behaves_as_before_and_traps_only_if_it_must, 0, run_count);
     tcase_add_loop_test(tests, a_site_can_resume_in_the_original_code_at_every_step, 0, run_count);
     tcase_add_test(tests, a_stub_translates_to_the_patched_instruction_and_then_the_call);
-    tcase_add_test(tests, a_jump_in_padding_translates_to_its_function);
+    tcase_add_loop_test(tests, a_jump_in_padding_translates_to_its_function, 0, 2);
     tcase_add_test(tests, signal_restorers_keep_their_bytes);
     return harness_run("patch sites", tests);
 }

@@ -127,6 +127,29 @@ begin site_tiny
     mov %rdi, %rax
 end
 
+// These two have no padding of their own before them. The first takes what follows it, and leaves none
+// for the second, whose own padding runs on into the next function.
+begin unpadded
+    .fill 15, 1, 0x90
+end
+
+begin site_tiny_padded_after
+    xor %eax, %eax
+    mov $SYS_getpid, %al
+    syscall
+    mov %rdi, %rax
+end
+
+begin site_tiny_without_padding
+    xor %eax, %eax
+    mov $SYS_getpid, %al
+    syscall
+    .cfi_endproc
+
+begin fallen_into
+    mov %rdi, %rax
+end
+
 begin load_number
     mov $SYS_getpid, %eax
 end

@@ -75,6 +75,7 @@ static void spoil_first_stub(struct mapping mapping) {
 
 START_TEST(the_verifier_notices_a_wrong_byte) {
     byte_to_spoil = _i;
+    close(STDERR_FILENO); // complaints are expected
     struct verdict verdict = {0};
     ck_assert(verify_file(&verdict, SITES_PATH, spoil_first_stub));
     ck_assert_uint_gt(verdict.errors, 0);

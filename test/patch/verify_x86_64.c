@@ -100,8 +100,8 @@ static void verify_path(const struct verifier *verifier, uintptr_t original, uin
     }
 }
 
-// Checks an instruction that has changed.
-static void verify_jump(const struct verifier *verifier, const disassembly *before) {
+// Checks an instruction that has changed. It is `dead` if only padding lies between it and a return or jump.
+static void verify_jump(const struct verifier *verifier, const disassembly *before, bool dead) {
     uintptr_t address = before->runtime_address;
     disassembly jump = patched_at(address);
     uintptr_t stub = jump_target_of(&jump);
@@ -111,12 +111,14 @@ static void verify_jump(const struct verifier *verifier, const disassembly *befo
     }
     verifier->verdict->jumps++;
 
-    // A jump in padding stands for the first instruction after the padding.
-    uintptr_t original = address;
-    for (disassembly padding = *before;
-         original < patch_original_pc(address) && padding.info.mnemonic == ZYDIS_MNEMONIC_NOP;
-         padding = original_at(verifier, original))
-        original = next_of(&padding);
+    // A jump in dead padding is reached only by a hop. In other padding it stands for what follows that.
+    uintptr_t original = patch_original_pc(address);
+    if (original != address && !(dead && before->info.mnemonic == ZYDIS_MNEMONIC_NOP)) {
+        original = address;
+        for (disassembly padding = *before; padding.info.mnemonic == ZYDIS_MNEMONIC_NOP;
+             padding = original_at(verifier, original))
+            original = next_of(&padding);
+    }
     if (stub - verifier->code < verifier->size && patch_original_pc(stub) == address) { // a hop to one
         jump = patched_at(stub);
         stub = jump_target_of(&jump);
@@ -139,6 +141,7 @@ void verify_segment(struct verdict *verdict, const struct image *image, const El
     if (!verifier.copy_of || !unwind_open(&table, image))
         abort();
 
+    bool dead = false;
     size_t boundary = 0; // of an instruction, at or before the offset
     for (size_t offset = 0; offset < verifier.size; offset++) {
         if (code[offset] == verifier.file[offset])
@@ -152,8 +155,11 @@ void verify_segment(struct verdict *verdict, const struct image *image, const El
         do {
             before = original_at(&verifier, verifier.code + boundary);
             boundary += before.info.length;
+            if (before.info.mnemonic != ZYDIS_MNEMONIC_NOP)
+                dead =
+                    before.info.mnemonic == ZYDIS_MNEMONIC_RET || before.info.mnemonic == ZYDIS_MNEMONIC_JMP;
         } while (boundary <= offset);
-        verify_jump(&verifier, &before);
+        verify_jump(&verifier, &before, dead);
         offset = boundary - 1;
     }
     free(verifier.copy_of);
