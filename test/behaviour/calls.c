@@ -214,14 +214,6 @@ static void remove_semaphore(__attribute__((unused)) int status, void *id) {
     semctl(*(int *)id, 0, IPC_RMID);
 }
 
-static void open_posix_queue(struct scene *s) {
-    char name[32];
-    snprintf(name, sizeof name, "/calls-%d", getpid());
-    s->other =
-        MUST(mq_open(name, O_RDWR | O_CREAT, 0600, &(struct mq_attr){.mq_maxmsg = 1, .mq_msgsize = 1}));
-    OK(mq_unlink(name));
-}
-
 #define WRITE_LOCK (&(struct flock){.l_type = F_WRLCK})
 
 STEP(hold_flock, OK(flock(s->pair.far, LOCK_EX)))
@@ -231,6 +223,7 @@ STEP(open_queue, s->other = MUST(msgget(IPC_PRIVATE, 0600)), on_exit(remove_queu
 STEP(open_semaphore, s->other = MUST(semget(IPC_PRIVATE, 1, 0600)), on_exit(remove_semaphore, &s->other))
 STEP(do_msgsnd, OK(msgsnd(s->other, &(struct msgbuf){.mtype = 1}, 1, 0)))
 STEP(raise_semaphore, OK(semop(s->other, &(struct sembuf){.sem_op = 1}, 1)))
+STEP(open_posix_queue, s->other = message_queue())
 STEP(do_mq_send, OK(mq_send(s->other, BYTE, 1, 0)))
 BLOCK(do_waitpid, one_if(waitpid(s->other, NULL, 0), s->other))
 BLOCK(do_waitid, one_if(waitid(P_PID, s->other, &(siginfo_t){0}, WEXITED), 0))

@@ -15,10 +15,6 @@ static atomic_int runs;
 static sigjmp_buf escape;
 static siginfo_t fault;
 
-static long raise_job(long number) {
-    return raise(number);
-}
-
 static void check_mask(int number, siginfo_t *info, void *context) {
     struct sigaction action;
     OK(sigaction(number, NULL, &action));
@@ -44,7 +40,7 @@ TEST(sa_resethand_restores_the_default_after_one_delivery) {
     record(SIGUSR1, SA_RESETHAND);
     OK(raise(SIGUSR1));
     EXPECT_EQ(deliveries(SIGUSR1), 1);
-    EXPECT_EQ(in_child(raise_job, SIGUSR1), -SIGUSR1);
+    EXPECT_EQ(in_child(raise_signal, SIGUSR1), -SIGUSR1);
 }
 
 static void raise_both(int number, siginfo_t *info, void *context) {
@@ -59,7 +55,7 @@ static void raise_both(int number, siginfo_t *info, void *context) {
 TEST(other_signals_nest_while_the_same_one_waits) {
     handle(SIGUSR1, raise_both, 0);
     record(SIGUSR2, 0);
-    OK(in_thread(raise_job, SIGUSR1));
+    OK(in_thread(raise_signal, SIGUSR1));
     EXPECT_EQ(runs, 2);
 }
 
@@ -335,7 +331,7 @@ TEST(a_handler_can_switch_context_and_come_back) {
     elsewhere.uc_link = &inside_handler;
     makecontext(&elsewhere, detour, 0);
     handle(SIGUSR1, switch_away, 0);
-    OK(in_thread(raise_job, SIGUSR1));
+    OK(in_thread(raise_signal, SIGUSR1));
     EXPECT_EQ(runs, 2);
 }
 

@@ -146,12 +146,8 @@ TEST(a_stop_halts_every_thread_and_sigcont_resumes_them, .rows = 2) {
     OK(finish_child(child));
 }
 
-static long raise_job(long number) {
-    return raise(number);
-}
-
 static long stop_from_thread(long number) {
-    return in_thread(raise_job, number);
+    return in_thread(raise_signal, number);
 }
 
 TEST(a_thread_can_stop_its_process, .rows = 2) {

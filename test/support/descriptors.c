@@ -1,6 +1,7 @@
 // Makes descriptors of every kind that can block. Sockets reach only the test's own, over loopback.
 #include "test/support/support.h"
 
+#include <mqueue.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <pty.h>
@@ -93,6 +94,15 @@ int temporary_file(void) {
     char path[] = P_tmpdir "/file-XXXXXX";
     int fd = MUST(mkstemp(path));
     OK(unlink(path));
+    return fd;
+}
+
+int message_queue(void) {
+    char name[64];
+    snprintf(name, sizeof name, "/queue-%d-%ld", getpid(), now(CLOCK_REALTIME));
+    int fd = MUST(
+        mq_open(name, O_RDWR | O_CREAT | O_EXCL, 0600, &(struct mq_attr){.mq_maxmsg = 1, .mq_msgsize = 1}));
+    OK(mq_unlink(name));
     return fd;
 }
 

@@ -15,6 +15,7 @@
 enum { DEFAULT_SECONDS = 20 };
 
 static struct test *tests, **last = &tests;
+static pid_t test_process;
 
 void test_register(struct test *test) {
     *last = test;
@@ -28,8 +29,10 @@ void test_fail(const char *file, int line, const char *format, ...) {
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
-    // Check keeps only a test's last message, which would hide the cause if that arose in a child.
-    dprintf(STDERR_FILENO, "%s:%d: %s\n", file, line, message);
+    if (getpid() != test_process) {
+        dprintf(STDERR_FILENO, "%s:%d: in a child: %s\n", file, line, message);
+        _exit(CHILD_FAILED);
+    }
     _ck_assert_failed(file, line, "failed", "%s", message);
     abort();
 }
@@ -43,6 +46,7 @@ void nap(long milliseconds) {
 // Drops the handlers of Check's runner, and whatever was ignored or blocked by those who started it.
 static void start_clean(void) {
     sigset_t none;
+    test_process = getpid();
     sigemptyset(&none);
     OK(sigprocmask(SIG_SETMASK, &none, NULL));
     for (int number = 1; number < SIGRTMAX; number++)

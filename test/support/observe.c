@@ -59,18 +59,27 @@ long kernel_threads(void) {
     return field(slurp("/proc/self/status"), "Threads:");
 }
 
-long sum_over_kernel_threads(long (*measure)(const char *status)) {
+long sum_over_kernel_threads(pid_t process, long (*measure)(const char *status)) {
     long sum = 0;
-    DIR *directory = opendir("/proc/self/task");
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/task", process);
+    DIR *directory = opendir(path);
     EXPECT(directory);
     for (const struct dirent *entry; (entry = readdir(directory));) {
-        const char *status =
-            entry->d_name[0] == '.' ? NULL : slurp("/proc/self/task/%s/status", entry->d_name);
+        const char *status = entry->d_name[0] == '.' ? NULL : slurp("%s/%s/status", path, entry->d_name);
         if (status) // or the thread has just ended
             sum += measure(status);
     }
     closedir(directory);
     return sum;
+}
+
+static long is_running(const char *status) {
+    return strstr(status, "State:\tR") || strstr(status, "State:\tD");
+}
+
+long running_kernel_threads(void) {
+    return sum_over_kernel_threads(getpid(), is_running);
 }
 
 bool kernel_is_at_least(int major, int minor) {

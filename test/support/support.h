@@ -50,11 +50,15 @@ long in_thread(job *run, long argument);
 void cancel(struct task *task);
 // Returns once the process's other threads have stopped running.
 void settle(void);
+// Starts `count` tasks without waiting for any; `finish_all` joins them and adds up their results.
+struct task *start_all(long count, job *run, long argument);
+long finish_all(struct task *tasks, long count);
 // Jobs: compute without any call until `stop_spinning`; sleep until cancelled; return the argument.
 long spin(long unused);
 void stop_spinning(void);
 long sleep_forever(long unused);
 long identity(long value);
+long raise_signal(long number);
 
 // Forks a child that exits with the job's result.
 pid_t start_child(job *run, long argument);
@@ -65,9 +69,11 @@ bool is_root(void);
 void *shared_memory(size_t size);
 // Sets the soft limit and returns the old one.
 rlim_t set_limit(int resource, rlim_t value);
-// Installs a seccomp filter on the calling thread under which one system call fails. If `bits` is not 0, it
-// fails only when its third argument has one of them.
-void deny_call(int number, unsigned bits, int error);
+// Installs a seccomp filter on the calling thread under which one system call fails.
+void deny_call(int number, int error);
+// The same, but only when the argument at `index`, masked, has this value.
+void deny_call_if(int number, int index, unsigned mask, unsigned value, int error);
+bool has_capability(int capability);
 
 // Signals (signals.c)
 
@@ -106,7 +112,8 @@ int tcp_listener(void);
 int connect_to(int fd, int listener);
 int dial(int listener);
 int temporary_file(void);
-int reopen(int fd); // the same file, but another open file description
+int message_queue(void); // holds one message of one byte
+int reopen(int fd);      // the same file, but another open file description
 void set_option(int fd, int level, int name, int value);
 void set_timeout(int fd, int name, long milliseconds);
 void set_nonblocking(int fd, bool on);
@@ -131,7 +138,8 @@ __attribute__((format(printf, 1, 2))) const char *slurp(const char *format, ...)
 long field(const char *text, const char *key);
 long kernel_threads(void);
 // Adds up a measure of each kernel thread's status file.
-long sum_over_kernel_threads(long (*measure)(const char *status));
+long sum_over_kernel_threads(pid_t process, long (*measure)(const char *status));
+long running_kernel_threads(void);
 bool kernel_is_at_least(int major, int minor);
 
 #ifdef __cplusplus

@@ -1,6 +1,7 @@
 // Starts, watches and ends a test's threads and child processes.
 #include "test/support/support.h"
 
+#include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
@@ -47,6 +48,26 @@ long finish(struct task *task) {
     return ended.result;
 }
 
+struct task *start_all(long count, job *run, long argument) {
+    struct task *tasks = calloc(count, sizeof *tasks);
+    EXPECT(tasks);
+    for (long i = 0; i < count; i++) {
+        tasks[i] = (struct task){.run = run, .argument = argument};
+        OK(pthread_create(&tasks[i].thread, NULL, run_task, &tasks[i]));
+    }
+    return tasks;
+}
+
+long finish_all(struct task *tasks, long count) {
+    long sum = 0;
+    for (long i = 0; i < count; i++) {
+        OK(pthread_join(tasks[i].thread, NULL));
+        sum += tasks[i].result;
+    }
+    free(tasks);
+    return sum;
+}
+
 long in_thread(job *run, long argument) {
     return finish(start(run, argument));
 }
@@ -59,15 +80,11 @@ void cancel(struct task *task) {
     free(task);
 }
 
-static long is_running(const char *status) {
-    return strstr(status, "State:\tR") || strstr(status, "State:\tD");
-}
-
 // The kernel counts a thread that waits for a processor as running, so this waits longer under load.
 void settle(void) {
     for (int quiet = 0; quiet < 3;) {
         nap(2);
-        quiet += sum_over_kernel_threads(is_running) <= 1;
+        quiet += running_kernel_threads() <= 1;
     }
 }
 
@@ -92,6 +109,10 @@ long identity(long value) {
     return value;
 }
 
+long raise_signal(long number) {
+    return raise((int)number);
+}
+
 pid_t start_child(job *run, long argument) {
     pid_t child = MUST(fork());
     if (child == 0)
@@ -102,6 +123,8 @@ pid_t start_child(job *run, long argument) {
 int finish_child(pid_t child) {
     int status = 0;
     EXPECT_EQ(TEMP_FAILURE_RETRY(waitpid(child, &status, 0)), child);
+    if (WIFEXITED(status) && WEXITSTATUS(status) == CHILD_FAILED)
+        FAIL("a child failed; its message is on stderr");
     return WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
 }
 
@@ -126,15 +149,26 @@ rlim_t set_limit(int resource, rlim_t value) {
     return old.rlim_cur;
 }
 
-void deny_call(int number, unsigned bits, int error) {
+void deny_call_if(int number, int index, unsigned mask, unsigned value, int error) {
     struct sock_filter code[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 3),
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2])),
-        BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, bits, 0, bits != 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 4),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args) + index * sizeof(long)),
+        BPF_STMT(BPF_ALU | BPF_AND | BPF_K, mask),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
     OK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT(code), code}));
+}
+
+void deny_call(int number, int error) {
+    deny_call_if(number, 0, 0, 0, error);
+}
+
+bool has_capability(int capability) {
+    struct __user_cap_data_struct sets[2];
+    OK(syscall(SYS_capget, &(struct __user_cap_header_struct){_LINUX_CAPABILITY_VERSION_3, 0}, sets));
+    return sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
 }

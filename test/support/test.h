@@ -40,6 +40,9 @@ void test_register(struct test *test);
 __attribute__((noreturn, format(printf, 3, 4))) void test_fail(const char *file, int line, const char *format,
                                                                ...);
 
+// A forked child that fails exits with this, which no test expects.
+enum { CHILD_FAILED = 113 };
+
 #define FAIL(...) test_fail(__FILE__, __LINE__, __VA_ARGS__)
 #define EXPECT(condition) ((condition) ? (void)0 : FAIL("expected %s (errno %d)", #condition, errno))
 

@@ -1,0 +1,251 @@
+// Descriptors that are closed, replaced or reused while a call waits on them, and the table as a whole.
+#include "test/support/support.h"
+
+#include <poll.h>
+
+static void by_close(int old, int new) {
+    OK(close(old));
+    EXPECT_EQ(dup(new), old);
+}
+
+static void by_close_range(int old, int new) {
+    OK(close_range(old, old, 0));
+    EXPECT_EQ(fcntl(new, F_DUPFD, old), old);
+}
+
+static void by_dup2(int old, int new) {
+    EXPECT_EQ(dup2(new, old), old);
+}
+
+static void by_dup3(int old, int new) {
+    EXPECT_EQ(dup3(new, old, O_CLOEXEC), old);
+}
+
+static const struct {
+    const char *name;
+    void (*replace)(int old, int new);
+} ways[] = {{"close", by_close}, {"close_range", by_close_range}, {"dup2", by_dup2}, {"dup3", by_dup3}};
+
+static const char *way_name(int row) {
+    return ways[row].name;
+}
+
+#define EVERY_WAY .rows = COUNT(ways), .row_name = way_name
+
+static void expect_read_keeps_old_file(int way, struct pair old) {
+    struct pair new = unix_pair();
+    struct task *reader = start_blocked(get_byte, old.near);
+    ways[way].replace(old.near, new.near);
+    put(new.far, "n");
+    settle();
+    EXPECT(!is_done(reader));
+    put(old.far, "o");
+    EXPECT_EQ(finish(reader), 'o');
+    EXPECT_EQ(get_byte(old.near), 'n');
+}
+
+TEST(a_read_keeps_its_socket, EVERY_WAY) {
+    expect_read_keeps_old_file(row, unix_pair());
+}
+
+TEST(a_read_keeps_its_pipe, EVERY_WAY) {
+    expect_read_keeps_old_file(row, pipe_pair());
+}
+
+static long write_a_megabyte(long fd) {
+    static const char bulk[MIB];
+    return write(fd, bulk, sizeof bulk);
+}
+
+TEST(a_half_done_write_keeps_its_file_and_then_lets_it_close, EVERY_WAY) {
+    char buffer[PAGE];
+    long total = 0;
+    struct pair old = unix_pair(), new = unix_pair();
+    struct task *writer = start_blocked(write_a_megabyte, old.far);
+    ways[row].replace(old.far, new.far);
+    for (long size; (size = MUST(read(old.near, buffer, sizeof buffer))) > 0;)
+        total += size;
+    EXPECT(total == MIB && finish(writer) == MIB);
+    EXPECT_ERROR(recv(new.near, buffer, 1, MSG_DONTWAIT), EAGAIN);
+}
+
+static long serve_one(long listener) {
+    return get_byte(MUST(accept(listener, NULL, NULL)));
+}
+
+TEST(an_accept_keeps_its_listener, EVERY_WAY) {
+    int old = tcp_listener(), twin = MUST(dup(old)), new = tcp_listener();
+    struct task *acceptor = start_blocked(serve_one, old);
+    ways[row].replace(old, new);
+    put(dial(new), "n");
+    put(dial(twin), "o");
+    EXPECT_EQ(finish(acceptor), 'o');
+    EXPECT_EQ(serve_one(old), 'n');
+}
+
+TEST(a_number_takes_on_the_nature_of_its_new_file, EVERY_WAY) {
+    struct pair (*const kinds[])(void) = {pipe_pair, udp_pair, terminal_pair, unix_pair};
+    int fd = unix_pair().near;
+    set_timeout(fd, SO_RCVTIMEO, 1);
+    EXPECT_ERROR(get_byte(fd), EAGAIN);
+    for (size_t i = 0; i < COUNT(kinds); i++) {
+        struct pair new = kinds[i]();
+        ways[row].replace(fd, new.near);
+        struct task *reader = start_blocked(get_byte, fd);
+        put(new.far, "n");
+        EXPECT_EQ(finish(reader), 'n');
+    }
+}
+
+TEST(a_failed_or_idle_dup2_disturbs_nothing) {
+    struct pair pair = tcp_pair();
+    struct task *reader = start_blocked(get_byte, pair.near);
+    EXPECT_ERROR(dup2(-1, pair.near), EBADF);
+    EXPECT_EQ(dup2(pair.near, pair.near), pair.near);
+    OK(close_range(pair.near, pair.near, CLOSE_RANGE_CLOEXEC));
+    put(pair.far, "a");
+    EXPECT_EQ(finish(reader), 'a');
+}
+
+TEST(the_peer_sees_the_end_only_when_the_last_call_has_left) {
+    struct pair pair = unix_pair();
+    struct task *reader = start_blocked(get_byte, pair.near);
+    OK(close(pair.near));
+    struct task *peer = start_blocked(get_byte, pair.far);
+    cancel(reader);
+    OK(finish(peer));
+}
+
+TEST(a_restarted_call_looks_its_number_up_again) {
+    struct pair old = unix_pair(), new = unix_pair();
+    record(SIGUSR1, SA_RESTART);
+    struct task *reader = start_blocked(get_byte, old.near);
+    by_dup2(old.near, new.near);
+    put(new.far, "n");
+    interrupt(reader, SIGUSR1);
+    EXPECT_EQ(finish(reader), 'n');
+}
+
+TEST(closing_one_duplicate_leaves_the_other_waiting) {
+    struct pair pair = tcp_pair();
+    int twin = MUST(dup(pair.near));
+    cancel(start_blocked(get_byte, pair.near));
+    struct task *reader = start_blocked(get_byte, twin);
+    OK(close(pair.near));
+    put(pair.far, "a");
+    EXPECT_EQ(finish(reader), 'a');
+}
+
+TEST(events_on_a_file_do_not_reach_the_next_holder_of_its_number) {
+    struct pair old = unix_pair(), new = unix_pair();
+    MUST(dup(old.near)); // keeps the old file alive
+    cancel(start_blocked(get_byte, old.near));
+    by_close(old.near, new.near);
+    put(old.far, "o");
+    OK(close(old.far));
+    OK(poll(&(struct pollfd){old.near, POLLIN, 0}, 1, 10));
+}
+
+static long poll_events(long fd) {
+    struct pollfd one = {fd, POLLIN, 0};
+    EXPECT_EQ(poll(&one, 1, -1), 1);
+    return one.revents;
+}
+
+TEST(a_poll_on_a_closed_descriptor_ends_with_pollnval) {
+    struct pair pair = unix_pair();
+    struct task *poller = start_blocked(poll_events, pair.near);
+    OK(close(pair.near));
+    send(pair.far, "a", 1, MSG_NOSIGNAL);
+    EXPECT_EQ(finish(poller), POLLNVAL);
+}
+
+static long close_descriptor(long fd) {
+    return close(fd);
+}
+
+TEST(a_childs_close_does_not_disturb_its_parent) {
+    struct pair pair = tcp_pair();
+    struct task *reader = start_blocked(get_byte, pair.near);
+    OK(in_child(close_descriptor, pair.near));
+    put(pair.far, "a");
+    EXPECT_EQ(finish(reader), 'a');
+}
+
+TEST(a_lingering_close_lets_other_threads_run) {
+    struct pair pair = tcp_pair();
+    char buffer[PAGE];
+    set_option(pair.far, SOL_SOCKET, SO_SNDBUF, MIB);
+    OK(setsockopt(pair.far, SOL_SOCKET, SO_LINGER, &(struct linger){1, FOREVER}, sizeof(struct linger)));
+    fill(pair.far);
+    struct task *closer = start_blocked(close_descriptor, pair.far);
+    while (MUST(read(pair.near, buffer, sizeof buffer)) > 0)
+        continue;
+    OK(finish(closer));
+}
+
+// Waits on a descriptor, a timer and a signal: everything for which a runtime may keep descriptors.
+static void use_everything(void) {
+    struct pair pair = unix_pair();
+    record(SIGALRM, SA_RESTART);
+    int alarms = deliveries(SIGALRM);
+    struct task *reader = start_blocked(get_byte, pair.near);
+    ualarm(1000, 0);
+    AWAIT(deliveries(SIGALRM) > alarms);
+    put(pair.far, "a");
+    EXPECT_EQ(finish(reader), 'a');
+    OK(close(pair.near) || close(pair.far));
+}
+
+static int table_size(void) {
+    return getdtablesize() < 100000 ? getdtablesize() : 100000;
+}
+
+// These run in a child, since they close the file in which Check keeps results.
+static long sweep(long how) {
+    use_everything();
+    if (how == 0)
+        OK(close_range(3, ~0U, 0));
+    for (int fd = 3; how > 0 && fd < table_size(); fd++) {
+        if (how == 2)
+            EXPECT_EQ(dup2(STDERR_FILENO, fd), fd);
+        close(fd);
+    }
+    use_everything();
+    return 0;
+}
+
+TEST(threads_work_after_every_descriptor_is_closed_or_overwritten, .rows = 3) {
+    OK(in_child(sweep, row));
+}
+
+static long expect_empty_table(long unused) {
+    OK(close_range(3, ~0U, 0));
+    use_everything();
+    for (int fd = 3; fd < table_size(); fd++)
+        EXPECT_ERROR(fcntl(fd, F_GETFD), EBADF);
+    for (int fd = 3; fd < 500; fd++)
+        EXPECT_EQ(dup(STDERR_FILENO), fd);
+    return 0;
+}
+
+TEST(the_program_sees_only_its_own_descriptors, .threadless = true) {
+    OK(in_child(expect_empty_table, 0));
+}
+
+TEST(a_closed_standard_descriptor_stays_free, .threadless = true) {
+    OK(close(STDIN_FILENO));
+    in_thread(identity, 0);
+    use_everything();
+    EXPECT_EQ(dup(STDERR_FILENO), STDIN_FILENO);
+}
+
+TEST(waiting_works_under_a_lowered_file_limit) {
+    struct pair old = unix_pair(), new = unix_pair();
+    OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, 64}));
+    use_everything();
+    struct task *reader = start_blocked(get_byte, old.near);
+    by_dup2(old.near, new.near);
+    put(old.far, "o");
+    EXPECT_EQ(finish(reader), 'o');
+}

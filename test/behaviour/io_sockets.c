@@ -1,0 +1,421 @@
+// What only sockets have: timeouts, receive flags, connections, datagrams and passed descriptors.
+#include "test/support/support.h"
+
+#include <netinet/in.h>
+#include <poll.h>
+
+static struct pair pair;
+
+static const char *stream_name(int row) {
+    return row ? "Unix socket" : "TCP";
+}
+
+#define BOTH_STREAMS .rows = 2, .row_name = stream_name
+
+static void open_stream(int row) {
+    pair = row ? unix_pair() : tcp_pair();
+}
+
+static long accept_one(long listener) {
+    return accept(listener, NULL, NULL);
+}
+
+// The kernel counts these timeouts in ticks, and may round a tick away.
+static void expect_timeout(job *call, int fd) {
+    long began = now(CLOCK_MONOTONIC);
+    EXPECT_ERROR(in_thread(call, fd), EAGAIN);
+    EXPECT_GE(now(CLOCK_MONOTONIC) - began, 20 * MS);
+}
+
+enum { TIMEOUT = 30 };
+
+TEST(a_receive_timeout_can_be_set_and_cleared, BOTH_STREAMS) {
+    open_stream(row);
+    cancel(start_blocked(get_byte, pair.near));
+    set_timeout(pair.near, SO_RCVTIMEO, TIMEOUT);
+    expect_timeout(get_byte, pair.near);
+    set_timeout(pair.near, SO_RCVTIMEO, 0);
+    struct task *reader = start(get_byte, pair.near);
+    nap(2 * TIMEOUT);
+    put(pair.far, "a");
+    EXPECT_EQ(finish(reader), 'a');
+}
+
+TEST(a_timeout_set_through_a_duplicate_counts, BOTH_STREAMS) {
+    open_stream(row);
+    int twin = MUST(dup(pair.near));
+    cancel(start_blocked(get_byte, pair.near));
+    set_timeout(twin, SO_RCVTIMEO, TIMEOUT);
+    expect_timeout(get_byte, pair.near);
+}
+
+TEST(a_send_timeout_gives_a_short_count_and_then_eagain, BOTH_STREAMS) {
+    static char bulk[8 * MIB];
+    open_stream(row);
+    set_option(pair.far, SOL_SOCKET, SO_SNDBUF, 32 * 1024);
+    set_timeout(pair.far, SO_SNDTIMEO, TIMEOUT);
+    long written = write(pair.far, bulk, sizeof bulk);
+    EXPECT(written > 0 && written < (long)sizeof bulk);
+    while (write(pair.far, bulk, sizeof bulk) > 0)
+        continue;
+    EXPECT_EQ(errno, EAGAIN);
+}
+
+TEST(a_listeners_timeout_limits_accept_and_is_inherited) {
+    int listener = tcp_listener();
+    set_timeout(listener, SO_RCVTIMEO, TIMEOUT);
+    expect_timeout(accept_one, listener);
+    dial(listener);
+    EXPECT_EQ(poll(&(struct pollfd){listener, POLLIN, 0}, 1, -1), 1);
+    expect_timeout(get_byte, MUST(accept_one(listener)));
+}
+
+static char received[16];
+
+static long receive_six(long flags) {
+    return recv(pair.near, received, 6, (int)flags);
+}
+
+static struct task *start_after_three_bytes(job *receive, long argument) {
+    put(pair.far, "abc");
+    return start_blocked(receive, argument);
+}
+
+TEST(msg_waitall_waits_for_all, BOTH_STREAMS) {
+    open_stream(row);
+    struct task *reader = start_after_three_bytes(receive_six, MSG_WAITALL);
+    put(pair.far, "defg");
+    EXPECT_EQ(finish(reader), 6);
+    EXPECT_TEXT(received, "abcdef");
+}
+
+static long receive_scattered(long flags) {
+    struct iovec pieces[] = {{received, 2}, {received + 2, 4}};
+    return recvmsg(pair.near, &(struct msghdr){.msg_iov = pieces, .msg_iovlen = 2}, (int)flags);
+}
+
+TEST(msg_waitall_carries_on_in_the_middle_of_a_vector, BOTH_STREAMS) {
+    open_stream(row);
+    struct task *reader = start_after_three_bytes(receive_scattered, MSG_WAITALL);
+    put(pair.far, "defg");
+    EXPECT_EQ(finish(reader), 6);
+    EXPECT_TEXT(received, "abcdef");
+}
+
+TEST(msg_waitall_is_cut_short_by_the_end_a_signal_or_a_timeout, BOTH_STREAMS) {
+    open_stream(row);
+    record(SIGUSR1, SA_RESTART);
+    struct task *reader = start_after_three_bytes(receive_six, MSG_WAITALL);
+    interrupt(reader, SIGUSR1);
+    EXPECT_EQ(finish(reader), 3);
+    reader = start_after_three_bytes(receive_six, MSG_WAITALL);
+    OK(close(pair.far));
+    EXPECT_EQ(finish(reader), 3);
+
+    open_stream(row);
+    put(pair.far, "abc");
+    EXPECT_EQ(receive_six(MSG_PEEK), 3);
+    set_timeout(pair.near, SO_RCVTIMEO, TIMEOUT);
+    EXPECT_EQ(receive_six(MSG_WAITALL), 3);
+}
+
+TEST(msg_peek_waits_and_leaves_the_data, BOTH_STREAMS) {
+    open_stream(row);
+    struct task *reader = start_blocked(receive_six, MSG_PEEK);
+    put(pair.far, "abc");
+    EXPECT_EQ(finish(reader), 3);
+    EXPECT_EQ(receive_six(MSG_PEEK), 3);
+    EXPECT_EQ(receive_six(0), 3);
+    EXPECT_ERROR(receive_six(MSG_DONTWAIT), EAGAIN);
+}
+
+TEST(peeking_with_waitall_waits_for_all_on_tcp) {
+    pair = tcp_pair();
+    struct task *reader = start_after_three_bytes(receive_six, MSG_PEEK | MSG_WAITALL);
+    put(pair.far, "def");
+    EXPECT_EQ(finish(reader), 6);
+    EXPECT_TEXT(received, "abcdef");
+    EXPECT_EQ(get_byte(pair.near), 'a');
+}
+
+TEST(a_low_water_mark_holds_a_read_back, BOTH_STREAMS) {
+    open_stream(row);
+    set_option(pair.near, SOL_SOCKET, SO_RCVLOWAT, 5);
+    struct task *reader = start_after_three_bytes(receive_six, 0);
+    put(pair.far, "defghijk");
+    EXPECT_EQ(finish(reader), 6);
+}
+
+static long read_some(long fd) {
+    return read(fd, received, sizeof received - 1);
+}
+
+static long read_twice(long fd) {
+    return MUST(read_some(fd)) + MUST(read_some(fd));
+}
+
+TEST(data_behind_the_urgent_mark_is_not_missed) {
+    pair = tcp_pair();
+    struct task *reader = start_blocked(read_twice, pair.near);
+    EXPECT_EQ(send(pair.far, "abc!", 4, MSG_OOB), 4);
+    put(pair.far, "def");
+    EXPECT_EQ(finish(reader), 6);
+    EXPECT_TEXT(received, "def");
+}
+
+TEST(asking_for_absent_urgent_data_or_errors_does_not_wait) {
+    pair = tcp_pair();
+    EXPECT_ERROR(receive_six(MSG_OOB), EINVAL);
+    EXPECT_ERROR(receive_six(MSG_ERRQUEUE), EAGAIN);
+}
+
+TEST(a_reset_wakes_a_reader_with_its_error) {
+    pair = tcp_pair();
+    struct task *reader = start_blocked(get_byte, pair.near);
+    OK(setsockopt(pair.far, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger)));
+    OK(close(pair.far));
+    EXPECT_ERROR(finish(reader), ECONNRESET);
+}
+
+TEST(shutdown_wakes_a_reader, BOTH_STREAMS) {
+    open_stream(row);
+    struct task *reader = start_blocked(get_byte, pair.near);
+    OK(shutdown(pair.near, SHUT_RD));
+    OK(finish(reader));
+}
+
+TEST(shutdown_wakes_every_acceptor) {
+    int listener = tcp_listener();
+    struct task *others = start_all(5, accept_one, listener), *last = start_blocked(accept_one, listener);
+    OK(shutdown(listener, SHUT_RDWR));
+    EXPECT_ERROR(finish(last), EINVAL);
+    EXPECT_EQ(finish_all(others, 5), -5);
+}
+
+TEST(a_reader_and_a_writer_wait_on_one_socket) {
+    pair = unix_pair();
+    fill(pair.near);
+    struct task *reader = start(get_byte, pair.near), *writer = start_blocked(put_byte, pair.near);
+    drain(pair.far);
+    EXPECT_EQ(finish(writer), 1);
+    EXPECT(!is_done(reader));
+    put(pair.far, "a");
+    EXPECT_EQ(finish(reader), 'a');
+}
+
+static long serve_one(long listener) {
+    return get_byte(MUST(accept_one(listener)));
+}
+
+TEST(many_acceptors_each_take_one_connection) {
+    int listener = tcp_listener();
+    struct task *acceptors = start_all(100, serve_one, listener);
+    settle();
+    EXPECT(!is_nonblocking(listener));
+    for (int i = 0; i < 100; i++)
+        put(dial(listener), "a");
+    EXPECT_EQ(finish_all(acceptors, 100), 100 * 'a');
+}
+
+TEST(an_acceptor_that_leaves_passes_the_wait_on) {
+    int listener = tcp_listener();
+    struct task *first = start_blocked(serve_one, listener), *second = start_blocked(serve_one, listener);
+    cancel(first);
+    put(dial(listener), "a");
+    EXPECT_EQ(finish(second), 'a');
+}
+
+static long echo_forever(long listener) {
+    for (;;) {
+        int fd = MUST(accept_one(listener));
+        EXPECT_EQ(put_byte(fd), 1);
+        OK(close(fd));
+    }
+    return 0;
+}
+
+static long echo_in_threads(long listener) {
+    return finish_all(start_all(3, echo_forever, listener), 3);
+}
+
+TEST(processes_that_race_for_connections_keep_running) {
+    int listener = tcp_listener();
+    start_child(echo_in_threads, listener);
+    start_all(3, echo_forever, listener);
+    for (int i = 0; i < 200; i++) {
+        int fd = dial(listener);
+        EXPECT_EQ(get_byte(fd), 'x');
+        OK(close(fd));
+    }
+}
+
+TEST(accept_gives_the_address_and_only_the_flags_asked_for) {
+    struct sockaddr_in peer = {0};
+    socklen_t size = sizeof peer;
+    int listener = tcp_listener();
+    dial(listener);
+    dial(listener);
+    int fd = MUST(accept4(listener, (struct sockaddr *)&peer, &size, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    EXPECT(size == sizeof peer && peer.sin_addr.s_addr == htonl(INADDR_LOOPBACK));
+    EXPECT_ERROR(get_byte(fd), EAGAIN);
+    EXPECT_EQ(fcntl(fd, F_GETFD), FD_CLOEXEC);
+    fd = MUST(accept_one(listener));
+    EXPECT(!is_nonblocking(fd) && fcntl(fd, F_GETFD) == 0);
+    set_nonblocking(listener, true);
+    EXPECT_ERROR(accept_one(listener), EAGAIN);
+}
+
+TEST(calls_in_the_wrong_state_fail_at_once) {
+    pair = tcp_pair();
+    EXPECT_ERROR(accept_one(pair.near), EINVAL);
+    EXPECT_ERROR(accept_one(udp_pair().near), EOPNOTSUPP);
+    EXPECT_ERROR(accept_one(pipe_pair().near), ENOTSOCK);
+    EXPECT_ERROR(get_byte(tcp_listener()), ENOTCONN);
+    EXPECT_ERROR(connect_to(pair.far, pair.near), EISCONN);
+    EXPECT_ERROR(connect_to(pair.near, pair.far), EISCONN);
+}
+
+TEST(a_refused_connect_can_be_tried_again) {
+    int target = loopback_socket(SOCK_STREAM), fd = MUST(socket(AF_INET, SOCK_STREAM, 0));
+    EXPECT_ERROR(connect_to(fd, target), ECONNREFUSED);
+    OK(listen(target, 1));
+    OK(connect_to(fd, target));
+    EXPECT(!is_nonblocking(fd));
+}
+
+TEST(a_nonblocking_connect_finishes_through_poll) {
+    int fd = MUST(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0));
+    EXPECT_ERROR(connect_to(fd, tcp_listener()), EINPROGRESS);
+    EXPECT_EQ(poll(&(struct pollfd){fd, POLLOUT, 0}, 1, -1), 1);
+    EXPECT(is_nonblocking(fd));
+}
+
+// `near` is a listener with no room, which drops the connection that `far` will ask for.
+static void open_full_listener(void) {
+    pair = (struct pair){loopback_socket(SOCK_STREAM), MUST(socket(AF_INET, SOCK_STREAM, 0))};
+    OK(listen(pair.near, 0));
+    dial(pair.near);
+    EXPECT_EQ(poll(&(struct pollfd){pair.near, POLLIN, 0}, 1, -1), 1);
+}
+
+static long connect_pair(long unused) {
+    return connect_to(pair.far, pair.near);
+}
+
+TEST(a_slow_connect_can_be_interrupted_or_time_out) {
+    open_full_listener();
+    record(SIGUSR1, 0);
+    struct task *task = start_blocked(connect_pair, 0);
+    EXPECT(!is_nonblocking(pair.far));
+    interrupt(task, SIGUSR1);
+    EXPECT_ERROR(finish(task), EINTR);
+
+    open_full_listener();
+    set_timeout(pair.far, SO_SNDTIMEO, TIMEOUT);
+    EXPECT_ERROR(connect_pair(0), EINPROGRESS);
+    EXPECT_ERROR(connect_pair(0), EALREADY);
+}
+
+TEST(a_slow_connect_restarts_and_completes) {
+    open_full_listener();
+    record(SIGUSR1, SA_RESTART);
+    struct task *task = start_blocked(connect_pair, 0);
+    OK(pthread_kill(task->thread, SIGUSR1));
+    AWAIT(deliveries(SIGUSR1));
+    MUST(accept_one(pair.near));
+    OK(finish(task));
+}
+
+TEST(datagrams_keep_their_bounds, .rows = 2) {
+    pair = row ? unix_datagram_pair() : udp_pair();
+    struct task *reader = start_blocked(read_twice, pair.near);
+    put(pair.far, "a");
+    put(pair.far, "");
+    put(pair.far, "a long one");
+    put(pair.far, "abc");
+    EXPECT_EQ(finish(reader), 1);
+    EXPECT_EQ(receive_six(MSG_TRUNC), 10);
+    EXPECT_EQ(receive_six(MSG_WAITALL), 3);
+}
+
+TEST(a_read_of_nothing_leaves_the_datagram) {
+    pair = unix_datagram_pair();
+    OK(read(pair.near, received, 0));
+    put(pair.far, "a");
+    OK(read(pair.near, received, 0));
+    EXPECT_EQ(get_byte(pair.near), 'a');
+}
+
+TEST(a_udp_error_wakes_the_reader) {
+    pair = udp_pair();
+    OK(connect_to(pair.far, pair.far)); // keeps its port, but no longer takes datagrams from `near`
+    struct task *reader = start_blocked(get_byte, pair.near);
+    put(pair.near, "a");
+    EXPECT_ERROR(finish(reader), ECONNREFUSED);
+}
+
+static long receive_three_messages(long flags) {
+    struct iovec piece = {received, 1};
+    struct mmsghdr messages[3];
+    for (size_t i = 0; i < COUNT(messages); i++)
+        messages[i] = (struct mmsghdr){.msg_hdr = {.msg_iov = &piece, .msg_iovlen = 1}};
+    return recvmmsg(pair.near, messages, COUNT(messages), (int)flags, NULL);
+}
+
+TEST(recvmmsg_waits_for_all_unless_told_otherwise) {
+    pair = udp_pair();
+    put(pair.far, "a");
+    EXPECT_EQ(receive_three_messages(MSG_WAITFORONE), 1);
+    put(pair.far, "a");
+    struct task *reader = start_blocked(receive_three_messages, 0);
+    put(pair.far, "b");
+    put(pair.far, "c");
+    EXPECT_EQ(finish(reader), 3);
+}
+
+struct rights {
+    struct cmsghdr header;
+    int fd;
+};
+
+static long send_descriptor(long fd) {
+    static char bulk[MIB];
+    struct rights rights = {{CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS}, fd};
+    struct msghdr message = {.msg_iov = &(struct iovec){bulk, sizeof bulk},
+                             .msg_iovlen = 1,
+                             .msg_control = &rights,
+                             .msg_controllen = sizeof rights};
+    return sendmsg(pair.far, &message, 0);
+}
+
+// Reads what `send_descriptor` sends, in which the descriptor must come once.
+static long receive_descriptor(long unused) {
+    static char bulk[MIB];
+    int fd = -1;
+    for (long left = MIB; left > 0;) {
+        struct rights rights;
+        struct msghdr message = {.msg_iov = &(struct iovec){bulk, left},
+                                 .msg_iovlen = 1,
+                                 .msg_control = &rights,
+                                 .msg_controllen = sizeof rights};
+        left -= MUST(recvmsg(pair.near, &message, 0));
+        if (message.msg_controllen > 0) {
+            EXPECT_EQ(fd, -1);
+            fd = rights.fd;
+        }
+    }
+    return MUST(fd);
+}
+
+TEST(a_passed_descriptor_comes_once_and_brings_its_options) {
+    struct pair passed = tcp_pair();
+    set_timeout(passed.near, SO_RCVTIMEO, TIMEOUT);
+    pair = unix_pair();
+    struct task *sender = start_blocked(send_descriptor, passed.near);
+    int fd = (int)receive_descriptor(0);
+    EXPECT_EQ(finish(sender), MIB);
+    OK(close(passed.near));
+    expect_timeout(get_byte, fd);
+    put(passed.far, "a");
+    AWAIT(get_byte(fd) == 'a');
+}

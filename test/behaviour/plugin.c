@@ -1,0 +1,17 @@
+// A library that tests load late: it has a thread-local variable and makes a system call of its own.
+#include <sys/syscall.h>
+
+long *plugin_variable(void);
+long plugin_thread_id(void);
+
+static _Thread_local long variable = 11;
+
+long *plugin_variable(void) {
+    return &variable;
+}
+
+long plugin_thread_id(void) {
+    long result = SYS_gettid;
+    __asm__ volatile("syscall" : "+a"(result) : : "rcx", "r11");
+    return result;
+}

@@ -1,0 +1,122 @@
+// Timeouts: never early, exact about what is left, and strict about their arguments.
+#include "test/support/support.h"
+
+#include <limits.h>
+#include <poll.h>
+#include <sys/epoll.h>
+
+enum { SPAN = 3 * MS + 300000 }; // no whole number of milliseconds
+
+#define TIMESPEC (&(struct timespec){0, SPAN})
+
+static void wait_briefly(int how) {
+    sigset_t set = only(SIGUSR1);
+    struct pollfd idle = {pipe_pair().near, POLLIN, 0};
+    switch (how) {
+    case 0:
+        OK(nanosleep(TIMESPEC, NULL));
+        break;
+    case 1:
+        OK(syscall(SYS_nanosleep, TIMESPEC, NULL));
+        break;
+    case 2:
+        OK(poll(&idle, 1, SPAN / MS + 1));
+        break;
+    case 3:
+        OK(ppoll(&idle, 1, TIMESPEC, NULL));
+        break;
+    case 4:
+        OK(select(0, NULL, NULL, NULL, &(struct timeval){0, SPAN / 1000}));
+        break;
+    case 5:
+        OK(syscall(SYS_select, 0, NULL, NULL, NULL, &(struct timeval){0, SPAN / 1000}));
+        break;
+    case 6:
+        OK(epoll_pwait2(MUST(epoll_create1(0)), &(struct epoll_event){0}, 1, TIMESPEC, NULL));
+        break;
+    default:
+        EXPECT_ERROR(sigtimedwait(&set, NULL, TIMESPEC), EAGAIN);
+    }
+}
+
+TEST(no_timeout_is_early, .rows = 8) {
+    for (int i = 0; i < 5; i++) {
+        long began = now(CLOCK_MONOTONIC);
+        wait_briefly(row);
+        EXPECT_GE(now(CLOCK_MONOTONIC) - began, SPAN);
+    }
+}
+
+static const clockid_t clocks[] = {CLOCK_REALTIME, CLOCK_MONOTONIC, CLOCK_BOOTTIME, CLOCK_TAI};
+
+TEST(an_absolute_sleep_ends_by_its_own_clock, .rows = COUNT(clocks)) {
+    long began = now(clocks[row]);
+    struct timespec deadline = after(clocks[row], 5);
+    OK(clock_nanosleep(clocks[row], TIMER_ABSTIME, &deadline, NULL));
+    EXPECT_GE(now(clocks[row]) - began, 5 * MS);
+    OK(clock_nanosleep(clocks[row], TIMER_ABSTIME, &(struct timespec){0, 0}, NULL));
+}
+
+TEST(a_sleep_can_wait_for_the_process_to_use_cpu) {
+    start(spin, 0);
+    long began = now(CLOCK_PROCESS_CPUTIME_ID);
+    OK(clock_nanosleep(CLOCK_PROCESS_CPUTIME_ID, 0, TIMESPEC, NULL));
+    EXPECT_GE(now(CLOCK_PROCESS_CPUTIME_ID) - began, SPAN);
+}
+
+TEST(a_bad_time_gives_einval) {
+    EXPECT_ERROR(nanosleep(&(struct timespec){0, 1000 * MS}, NULL), EINVAL);
+    EXPECT_ERROR(nanosleep(&(struct timespec){-1, 0}, NULL), EINVAL);
+    EXPECT_ERROR(ppoll(NULL, 0, &(struct timespec){0, -1}, NULL), EINVAL);
+    EXPECT_ERROR(syscall(SYS_select, 0, NULL, NULL, NULL, &(struct timeval){-1, 0}), EINVAL);
+    EXPECT_EQ(clock_nanosleep(99, 0, TIMESPEC, NULL), EINVAL);
+}
+
+static long sleep_longest(long flags) {
+    return clock_nanosleep(CLOCK_MONOTONIC, (int)flags, &(struct timespec){LONG_MAX, 999999999}, NULL);
+}
+
+TEST(the_longest_sleep_does_not_overflow) {
+    cancel(start_blocked(sleep_longest, 0));
+    cancel(start_blocked(sleep_longest, TIMER_ABSTIME));
+}
+
+static long microseconds_left(long with_select) {
+    struct timespec time = {FOREVER, 0};
+    struct timeval value = {FOREVER, 0};
+    EXPECT_ERROR(with_select ? select(0, NULL, NULL, NULL, &value) : nanosleep(&time, &time), EINTR);
+    return with_select ? value.tv_sec * 1000000 + value.tv_usec : time.tv_sec * 1000000 + time.tv_nsec / 1000;
+}
+
+TEST(an_interrupted_wait_reports_what_is_left, .rows = 2) {
+    record(SIGUSR1, SA_RESTART);
+    long began = now(CLOCK_MONOTONIC);
+    struct task *task = start_blocked(microseconds_left, row);
+    nap(5);
+    interrupt(task, SIGUSR1);
+    long slept = FOREVER * 1000000L - finish(task);
+    EXPECT_GE(slept, 4000);
+    EXPECT_LE(slept, (now(CLOCK_MONOTONIC) - began) / 1000 + 1);
+}
+
+static long sleep_checked(long milliseconds) {
+    long began = now(CLOCK_MONOTONIC);
+    OK(usleep(milliseconds * 1000));
+    return now(CLOCK_MONOTONIC) - began >= milliseconds * MS;
+}
+
+TEST(a_short_sleep_is_not_held_up_by_a_long_one) {
+    struct task *tasks[100];
+    start_blocked(sleep_forever, 0);
+    for (size_t i = 0; i < COUNT(tasks); i++)
+        tasks[i] = start(sleep_checked, i * 37 % 50);
+    for (size_t i = 0; i < COUNT(tasks); i++)
+        EXPECT(finish(tasks[i]));
+}
+
+TEST(ignored_signals_do_not_start_a_sleep_afresh) {
+    signal(SIGUSR1, SIG_IGN);
+    struct task *task = start(sleep_checked, 50);
+    interrupt(task, SIGUSR1);
+    EXPECT(finish(task));
+}
