@@ -60,7 +60,8 @@ BLOCK(do_recv, recv(s->pair.near, BYTE, 1, 0))
 BLOCK(do_recvmsg, recvmsg(s->pair.near, &(struct msghdr)MESSAGE, 0))
 BLOCK(do_recvmmsg, recvmmsg(s->pair.near, &(struct mmsghdr){.msg_hdr = MESSAGE}, 1, 0, NULL))
 BLOCK(do_fgets, fgets((char[8]){0}, 8, fdopen(s->pair.near, "r")) ? 1 : -1)
-BLOCK(read_record, read(s->other, (char[256]){0}, 256) > 0 ? 1 : -1)
+BLOCK(read_record,
+      read(s->other, &(struct signalfd_siginfo){0}, sizeof(struct signalfd_siginfo)) > 0 ? 1 : -1)
 
 STEP(open_eventfd, s->other = MUST(eventfd(0, 0)))
 STEP(post_eventfd, OK(eventfd_write(s->other, 1)))

@@ -1,9 +1,9 @@
+quiet = ['-Wno-unused-parameter'] # callbacks ignore most of theirs
 plugin = shared_module('plugin', 'plugin.c')
 static_tls_plugin = shared_module('static_tls_plugin', 'plugin.c', c_args: '-ftls-model=initial-exec')
 
 behaviour = declare_dependency(
-  compile_args: [
-    '-Wno-unused-parameter', # callbacks ignore most of theirs
+  compile_args: quiet + [
     '-DPLUGIN="@0@"'.format(plugin.full_path()),
     '-DSTATIC_TLS_PLUGIN="@0@"'.format(static_tls_plugin.full_path()),
   ],
@@ -20,6 +20,8 @@ foreach source : [
   'bad_pointers.c',
   'blocking.c',
   'cancellation.cc',
+  'core_x86_64.c',
+  'echo.c',
   'exhaustion.c',
   'futexes.c',
   'io_close.c',
@@ -56,3 +58,35 @@ foreach run : runs
       env: native + preloaded + both + {'GOMAXPROCS': procs})
   endforeach
 endforeach
+
+# The rest only make sense under Weft. They start these programs, which know nothing of it.
+subject = executable('subject', 'subject.c', c_args: quiet, dependencies: threads)
+early_thread = shared_module('early_thread', 'early_thread.c', dependencies: threads)
+subjects = [subject, early_thread]
+foreach sanitizer : ['address', 'thread']
+  subjects += executable('subject_' + sanitizer, 'subject.c', dependencies: threads,
+    c_args: quiet + ['-fsanitize=' + sanitizer], link_args: '-fsanitize=' + sanitizer)
+endforeach
+go = find_program('go', required: false)
+if go.found()
+  subjects += custom_target('subject_go', input: 'subject.go', output: 'subject_go', build_by_default: true,
+    command: [go, 'build', '-o', '@OUTPUT@', '@INPUT@'],
+    env: {'CGO_ENABLED': '1', 'GO111MODULE': 'off', 'GOCACHE': meson.current_build_dir() / 'go-cache'})
+endif
+
+paths = ['-DSUBJECT="@0@"'.format(subject.full_path()), '-DEARLY_THREAD="@0@"'.format(early_thread.full_path())]
+under_weft = declare_dependency(compile_args: paths, dependencies: behaviour,
+  link_with: static_library('launch', 'launch.c', c_args: paths, dependencies: support))
+
+foreach name, settings : {'weft_scheduler': ['1', '2', '8'], 'weft_settings': ['2'], 'weft_stand_down': ['2']}
+  program = executable(name, name + '.c', dependencies: under_weft)
+  foreach procs : settings
+    test(name + '-procs' + procs, program, suite: 'preloaded', timeout: 600, depends: loaded + subjects,
+      env: preloaded + {'GOMAXPROCS': procs})
+  endforeach
+endforeach
+
+# This takes up to 14 GB and 10,000 process ids; `--no-suite capacity` leaves it out.
+test('weft_capacity', executable('weft_capacity', 'weft_capacity.c', dependencies: under_weft),
+  suite: ['preloaded', 'capacity'], timeout: 1500, is_parallel: false, depends: libweft,
+  env: preloaded + {'GOMAXPROCS': '2'})

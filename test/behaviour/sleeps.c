@@ -120,3 +120,13 @@ TEST(ignored_signals_do_not_start_a_sleep_afresh) {
     interrupt(task, SIGUSR1);
     EXPECT(finish(task));
 }
+
+// Tries until it succeeds once, so load only makes it slower.
+TEST(timeouts_are_finer_than_a_millisecond) {
+    start_blocked(get_byte, tcp_pair().near);
+    for (long took = MS; took >= MS * 9 / 10;) {
+        long began = now(CLOCK_MONOTONIC);
+        OK(usleep(200));
+        took = now(CLOCK_MONOTONIC) - began;
+    }
+}

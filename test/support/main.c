@@ -1,6 +1,6 @@
 // Runs the tests that an executable declares with TEST. CK_RUN_CASE=name picks one; CK_VERBOSITY=verbose
 // lists those that pass.
-#include "test/support/test.h"
+#include "test/support/support.h"
 
 #include <libgen.h>
 #include <pthread.h>
@@ -51,7 +51,7 @@ static void start_clean(void) {
     OK(sigprocmask(SIG_SETMASK, &none, NULL));
     for (int number = 1; number < SIGRTMAX; number++)
         signal(number, SIG_DFL);
-    OK(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}));
+    set_limit(RLIMIT_CORE, 0);
 }
 
 static void *do_nothing(void *unused) {

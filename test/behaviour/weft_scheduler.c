@@ -1,0 +1,288 @@
+// The scheduler's properties, seen only through /proc and what threads get to do.
+#include "test/behaviour/calls.h"
+#include "test/behaviour/launch.h"
+#include "test/behaviour/routes.h"
+
+#include <poll.h>
+#include <sched.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+
+enum { CROWD = 40 };
+
+static void expect_a_crowd_to_multiplex(void) {
+    start_all(CROWD, get_byte, tcp_pair().near);
+    settle();
+    expect_few_kernel_threads();
+}
+
+TEST(every_route_to_a_first_thread_leads_to_multiplexing, EVERY_ROUTE) {
+    take_route(row);
+    expect_a_crowd_to_multiplex();
+}
+
+static long multiplex(long unused) {
+    expect_a_crowd_to_multiplex();
+    return 0;
+}
+
+TEST(a_forked_child_multiplexes) {
+    OK(in_child(multiplex, 0));
+}
+
+// There are more calls than Ps, so this thread runs again only if each call parks or hands its P off.
+TEST(blocked_calls_hold_no_p_and_those_that_park_hold_no_kernel_thread, EVERY_CALL) {
+    enum { MOST = 8 + SPARE_THREADS + 2 };
+    struct scene *scenes[MOST];
+    struct task *tasks[MOST];
+    long count = gomaxprocs() + SPARE_THREADS + 2;
+    EXPECT_LE(count, MOST);
+    for (long i = 0; i < count; i++)
+        scenes[i] = set_scene(row);
+    for (long i = 0; i < count; i++)
+        tasks[i] = start_all(1, play, (long)scenes[i]);
+    settle();
+    if (calls[row].flags & PARKS)
+        expect_few_kernel_threads();
+    for (long i = 0; calls[row].release && i < count; i++)
+        calls[row].release(scenes[i]);
+    for (long i = 0; calls[row].release && i < count; i++)
+        EXPECT_EQ(finish_all(tasks[i], 1), 1);
+}
+
+TEST(loops_that_call_nothing_are_preempted) {
+    long count = gomaxprocs() + SPARE_THREADS + 2;
+    struct task *spinners = start_all(count, spin, 0);
+    for (long i = 0; i < count; i++)
+        AWAIT(__atomic_load_n(&spinners[i].id, __ATOMIC_ACQUIRE));
+    stop_spinning();
+    OK(finish_all(spinners, count));
+}
+
+TEST(sleeping_threads_need_few_kernel_threads_beside_busy_ones) {
+    start_all(gomaxprocs(), spin, 0);
+    start_all(10 * CROWD, sleep_forever, 0);
+    nap(100);
+    EXPECT_LE(kernel_threads(), 2 * gomaxprocs() + SPARE_THREADS); // under load, a P may be taken from each
+}
+
+static bool can_run_in_parallel(void) {
+    cpu_set_t allowed;
+    return gomaxprocs() > 1 && sched_getaffinity(0, sizeof allowed, &allowed) == 0 && CPU_COUNT(&allowed) > 1;
+}
+
+// Whether a new thread ran while its creator kept its own P, well within a time slice.
+static bool new_thread_is_stolen(void) {
+    long deadline = now(CLOCK_MONOTONIC) + 5 * MS;
+    struct task *task = start_all(1, identity, 0);
+    while (!is_done(task) && now(CLOCK_MONOTONIC) < deadline)
+        continue;
+    bool stolen = is_done(task) && now(CLOCK_MONOTONIC) < deadline;
+    finish_all(task, 1);
+    return stolen;
+}
+
+TEST(an_idle_p_steals_from_a_busy_one, .needs = can_run_in_parallel) {
+    AWAIT(new_thread_is_stolen());
+}
+
+TEST(busy_threads_spread_over_every_p) {
+    start_all(gomaxprocs() - 1, spin, 0);
+    AWAIT(running_kernel_threads() >= gomaxprocs());
+}
+
+// Two threads that wake each other keep their P's own queue from ever being empty.
+static long rally(long first) {
+    sem_t *ball = (sem_t *)(first & ~1L);
+    for (;;) {
+        OK(sem_post(&ball[first & 1]));
+        OK(sem_wait(&ball[!(first & 1)]));
+    }
+    return 0;
+}
+
+static void keep_every_queue_busy(void) {
+    for (long i = 0; i < gomaxprocs(); i++) {
+        sem_t *ball = calloc(2, sizeof *ball);
+        OK(sem_init(&ball[0], 0, 0) || sem_init(&ball[1], 0, 0));
+        start_all(1, rally, (long)ball);
+        start_all(1, rally, (long)ball | 1);
+    }
+}
+
+static long kernel_switches(void) {
+    struct rusage usage;
+    OK(getrusage(RUSAGE_SELF, &usage));
+    return usage.ru_nvcsw;
+}
+
+TEST(handing_over_between_threads_needs_no_kernel_switch, .seconds = 60) {
+    enum { ROUNDS = 100000 };
+    static sem_t ball[2];
+    OK(sem_init(&ball[0], 0, 0) || sem_init(&ball[1], 0, 0));
+    start_all(1, rally, (long)ball);
+    long before = kernel_switches();
+    for (int i = 0; i < ROUNDS; i++)
+        OK(sem_wait(&ball[0]) || sem_post(&ball[1]));
+    EXPECT_LE(kernel_switches() - before, ROUNDS / 10);
+}
+
+static long yield_once(long unused) {
+    return sched_yield();
+}
+
+// 600 threads overflow a P's ring into the global queue, and so does yielding.
+TEST(the_global_queue_is_served_while_local_queues_are_busy, .seconds = 60) {
+    keep_every_queue_busy();
+    OK(finish_all(start_all(600, yield_once, 0), 600));
+}
+
+TEST(descriptors_and_timers_are_served_while_every_p_is_busy, .rows = 2) {
+    struct pair pair = tcp_pair();
+    struct task *reader = start_blocked(get_byte, pair.near);
+    if (row)
+        start_all(gomaxprocs(), spin, 0);
+    else
+        keep_every_queue_busy();
+    nap(30);
+    put(pair.far, "a");
+    EXPECT_EQ(finish(reader), 'a');
+}
+
+enum { HOGS_PER_P = 16, MOST_HOGS = 8 * HOGS_PER_P };
+
+static pthread_barrier_t all_started;
+static atomic_bool has_run[MOST_HOGS];
+
+static long hog(long index) {
+    pthread_barrier_wait(&all_started);
+    for (;;)
+        atomic_store_explicit(&has_run[index], true, memory_order_relaxed);
+    return 0;
+}
+
+static long hogs_that_ran(long count) {
+    long ran = 0;
+    for (long i = 0; i < count; i++)
+        ran += has_run[i];
+    return ran;
+}
+
+// Counts turns, not time, so that other load does not matter.
+TEST(a_woken_thread_does_not_wait_for_every_hog_and_no_hog_starves, .seconds = 60) {
+    enum { NAPS = 11 };
+    long count = gomaxprocs() * HOGS_PER_P, prompt = 0;
+    EXPECT_LE(count, MOST_HOGS);
+    OK(pthread_barrier_init(&all_started, NULL, count + 1));
+    for (long i = 0; i < count; i++)
+        start_all(1, hog, i);
+    pthread_barrier_wait(&all_started);
+    AWAIT(hogs_that_ran(count) == count);
+    for (int i = 0; i < NAPS; i++) {
+        for (long j = 0; j < count; j++)
+            has_run[j] = false;
+        nap(1);
+        prompt += hogs_that_ran(count) <= count / 2;
+    }
+    EXPECT_GE(prompt, NAPS / 2 + 1);
+}
+
+static long switches(const char *status) {
+    return field(status, "\nvoluntary_ctxt_switches:") + field(status, "nonvoluntary_ctxt_switches:");
+}
+
+static long poll_for_long(long fd) {
+    return poll(&(struct pollfd){fd, POLLIN, 0}, 1, FOREVER * 1000);
+}
+
+static long fall_idle(long ready) {
+    start_all(CROWD, get_byte, tcp_pair().near);
+    start_all(CROWD, poll_for_long, pipe_pair().near);
+    start_all(CROWD, sleep_forever, 0);
+    block(SIGTERM);
+    burn(30);
+    put(ready, "r");
+    return pause();
+}
+
+static bool is_still_for_a_while(pid_t child) {
+    clockid_t clock = 0;
+    OK(clock_getcpuclockid(child, &clock));
+    long time = now(clock), count = sum_over_kernel_threads(child, switches);
+    nap(1200);
+    return now(clock) == time && sum_over_kernel_threads(child, switches) == count;
+}
+
+TEST(an_idle_process_uses_no_cpu_and_never_switches) {
+    struct pair ready = pipe_pair();
+    pid_t child = start_child(fall_idle, ready.far);
+    EXPECT_EQ(get_byte(ready.near), 'r');
+    nap(100);
+    AWAIT(is_still_for_a_while(child));
+    OK(waitpid(child, NULL, WNOHANG));
+}
+
+static long take_shared_lock(long fd) {
+    return flock(fd, LOCK_SH);
+}
+
+TEST(surplus_kernel_threads_retire_but_never_the_leader, .seconds = 90) {
+    int holder = temporary_file();
+    OK(flock(holder, LOCK_EX));
+    struct task *waiters = start_all(CROWD, take_shared_lock, reopen(holder));
+    AWAIT(kernel_threads() > CROWD);
+    OK(flock(holder, LOCK_UN));
+    OK(finish_all(waiters, CROWD));
+    while (kernel_threads() > gomaxprocs() + SPARE_THREADS)
+        nap(100);
+    reopen(holder); // through /proc/self/fd
+}
+
+static long die_with_parent(long ready) {
+    OK(prctl(PR_SET_PDEATHSIG, SIGKILL));
+    put(ready, "r");
+    return sleep_forever(0);
+}
+
+static struct pair children_ready;
+
+static long fork_once_unlocked(long fd) {
+    OK(take_shared_lock(fd));
+    start_child(die_with_parent, children_ready.far);
+    return sleep_forever(0);
+}
+
+TEST(a_retiring_kernel_thread_takes_no_child_with_it, .seconds = 90) {
+    int holder = temporary_file();
+    children_ready = pipe_pair();
+    OK(flock(holder, LOCK_EX));
+    start_all(CROWD, take_shared_lock, reopen(holder));
+    start_all(3, fork_once_unlocked, reopen(holder));
+    AWAIT(kernel_threads() > CROWD + 3);
+    OK(flock(holder, LOCK_UN));
+    for (int i = 0; i < 3; i++)
+        EXPECT_EQ(get_byte(children_ready.near), 'r');
+    while (kernel_threads() > gomaxprocs() + SPARE_THREADS + 3)
+        nap(100);
+    nap(50);
+    OK(waitpid(-1, NULL, WNOHANG));
+}
+
+TEST(a_server_that_drops_privileges_late_still_multiplexes, .needs = is_root, .seconds = 90) {
+    start_all(CROWD, sleep_forever, 0);
+    OK(setgid(NOBODY) || setuid(NOBODY));
+    start_all(CROWD, get_byte, tcp_pair().near);
+    settle();
+    AWAIT(kernel_threads() <= gomaxprocs() + SPARE_THREADS);
+}
+
+static long be_nice_and_sleep(long unused) {
+    OK(setpriority(PRIO_PROCESS, 0, 19));
+    return sleep_forever(0);
+}
+
+TEST(threads_that_make_the_same_change_share_kernel_threads, .seconds = 90) {
+    start_all(2 * CROWD, be_nice_and_sleep, 0);
+    settle();
+    AWAIT(kernel_threads() <= 2 * (gomaxprocs() + SPARE_THREADS));
+}
