@@ -244,11 +244,16 @@ TEST(sigwait_takes_a_signal_in_place_of_its_action, EVERY_KIND) {
     EXPECT_EQ(finish(waiter), number);
 }
 
+// Linux gives EINTR to a waiter that it woke for a signal which another then took.
+static long wait_in_competition(long number) {
+    return TEMP_FAILURE_RETRY(wait_for(number));
+}
+
 TEST(each_queued_signal_wakes_one_waiter) {
     struct task *waiters[8];
     block(SIGRTMIN);
     for (size_t i = 0; i < COUNT(waiters); i++)
-        waiters[i] = start(wait_for, SIGRTMIN);
+        waiters[i] = start(wait_in_competition, SIGRTMIN);
     OK(in_child(queue_to_parent, COUNT(waiters)));
     for (size_t i = 0; i < COUNT(waiters); i++)
         EXPECT_EQ(finish(waiters[i]), SIGRTMIN);

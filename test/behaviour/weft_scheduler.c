@@ -30,6 +30,13 @@ TEST(a_forked_child_multiplexes) {
     OK(in_child(multiplex, 0));
 }
 
+static long count_done(struct task **tasks, long count) {
+    long done = 0;
+    for (long i = 0; i < count; i++)
+        done += is_done(tasks[i]);
+    return done;
+}
+
 // There are more calls than Ps, so this thread runs again only if each call parks or hands its P off.
 TEST(blocked_calls_hold_no_p_and_those_that_park_hold_no_kernel_thread, EVERY_CALL) {
     enum { MOST = 8 + SPARE_THREADS + 2 };
@@ -44,8 +51,10 @@ TEST(blocked_calls_hold_no_p_and_those_that_park_hold_no_kernel_thread, EVERY_CA
     settle();
     if (calls[row].flags & PARKS)
         expect_few_kernel_threads();
-    for (long i = 0; calls[row].release && i < count; i++)
+    for (long i = 0; calls[row].release && i < count; i++) {
         calls[row].release(scenes[i]);
+        AWAIT(count_done(tasks, count) > i); // one at a time, since waiters that compete may get EINTR
+    }
     for (long i = 0; calls[row].release && i < count; i++)
         EXPECT_EQ(finish_all(tasks[i], 1), 1);
 }
