@@ -3,6 +3,7 @@
 
 #include <err.h>
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,6 +22,25 @@ void require(bool condition, const char *what) {
 void require_zero(int error, const char *what) {
     if (error)
         errx(1, "%s: %s", what, strerror(error));
+}
+
+long parse_count(const char *name, const char *text, long limit) {
+    char *end;
+    long count = strtol(text, &end, 10);
+    if (*end || count < 1 || count > limit)
+        errx(2, "%s must be from 1 to %ld, not '%s'", name, limit, text);
+    return count;
+}
+
+static int by_value(const void *left, const void *right) {
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+double percentile(double *values, long count, int percent) {
+    qsort(values, count, sizeof *values, by_value);
+    long rank = count * percent / 100;
+    return values[rank < count ? rank : count - 1];
 }
 
 static double clock_ns(clockid_t clock) {
@@ -74,13 +94,7 @@ static int usage(const struct workload *const *tables) {
 int harness_main(int argc, char **argv, const struct workload *const *tables) {
     if (argc < 2 || argc > 3)
         return usage(tables);
-    long size = 0;
-    if (argc == 3) {
-        char *end;
-        size = strtol(argv[2], &end, 10);
-        if (*end || size < 1)
-            errx(2, "N must be a positive whole number, not '%s'", argv[2]);
-    }
+    long size = argc == 3 ? parse_count("N", argv[2], INT_MAX) : 0;
     raise_file_limit();
     for (const struct workload *const *table = tables; *table; table++) {
         for (const struct workload *workload = *table; workload->name; workload++) {

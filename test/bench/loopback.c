@@ -1,10 +1,8 @@
 // Loopback TCP sockets, all with TCP_NODELAY: accepted ones inherit it from their listener.
 #include "test/bench/loopback.h"
 
-#include <err.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <stdlib.h>
 
 #include "test/bench/harness.h"
 
@@ -46,9 +44,5 @@ int loopback_connect(int port) {
 }
 
 int parse_port(const char *text) {
-    char *end;
-    long port = strtol(text, &end, 10);
-    if (*end || port < 1 || port > UINT16_MAX)
-        errx(2, "the port must be from 1 to 65535, not '%s'", text);
-    return (int)port;
+    return (int)parse_count("a port", text, UINT16_MAX);
 }

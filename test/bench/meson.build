@@ -10,6 +10,7 @@ bench_programs = [
     dependencies: [harness, threads, dependency('openmp')]),
   executable('small-program', 'programs/small_program.c', dependencies: threads),
   executable('epoll-echo', 'peers/epoll_echo.c', dependencies: harness),
+  executable('socks-load', 'servers/socks_load.c', dependencies: harness),
 ]
 
 # The runner shows a peer that was not built as skipped. It builds the Go peer itself.
@@ -20,6 +21,11 @@ endif
 boost_fiber = dependency('boost', modules: ['fiber', 'context'], required: false)
 if boost_fiber.found()
   bench_programs += executable('boost-fiber', 'peers/boost_fiber.cpp', dependencies: [harness, boost_fiber])
+endif
+
+microhttpd = dependency('libmicrohttpd', required: false)
+if microhttpd.found()
+  executable('microhttpd', 'servers/microhttpd.c', dependencies: [harness, microhttpd])
 endif
 
 benchmark('table', find_program('run'), args: ['--build', meson.project_build_root()],

@@ -56,11 +56,6 @@ static double mostly_idle(long milliseconds) {
 static atomic_bool finished;
 static double progress[SPINNERS], p99_us;
 
-static int by_value(const void *left, const void *right) {
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
 static void record_lateness(long milliseconds) {
     double *late = calloc(milliseconds, sizeof *late);
     require(late, "calloc");
@@ -72,8 +67,7 @@ static void record_lateness(long milliseconds) {
         now = wall_ns();
         late[samples++] = (now - before) / 1e3 - MS_IN_US;
     }
-    qsort(late, samples, sizeof *late, by_value);
-    p99_us = late[samples * 99 / 100];
+    p99_us = percentile(late, samples, 99);
     free(late);
 }
 
@@ -91,8 +85,8 @@ static void spin_or_sleep(int member, long milliseconds) {
 
 static double lateness(long milliseconds) {
     run_team(SPINNERS + 1, spin_or_sleep, milliseconds);
-    qsort(progress, SPINNERS, sizeof *progress, by_value);
-    report_figure("unfairness", progress[SPINNERS - 1] / (progress[0] + 1));
+    report_figure("unfairness",
+                  percentile(progress, SPINNERS, 100) / (percentile(progress, SPINNERS, 0) + 1));
     return p99_us;
 }
 
