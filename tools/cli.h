@@ -9,6 +9,7 @@ enum {
     EXIT_NO_WEFT = 125,    // Weft is required and cannot run; the library exits with the same
     EXIT_CANNOT_RUN = 126, // as in the shell
     EXIT_NOT_FOUND = 127,
+    EXIT_SIGNALLED = 128, // plus the signal's number
 };
 
 // Print "weft: MESSAGE" as one terminal-safe line on stderr. %m is available.

@@ -3,3 +3,4 @@
 #pragma once
 
 int run_main(int argc, char **argv);
+int load_main(int argc, char **argv);

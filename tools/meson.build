@@ -8,7 +8,14 @@ foreach name, directory : {'LIBDIR': get_option('libdir'), 'LIBEXECDIR': libexec
 endforeach
 
 weft_sources = files('cli.c', 'executable.c', 'locate.c', 'main.c', 'preload.c', 'run.c', 'table.c', 'text.c')
-weft_dependencies = []
+weft_sources += files('load/command.c', 'load/exchange.c', 'load/histogram.c', 'load/load.c', 'load/options.c',
+  'load/worker.c')
+weft_sources += files('measure/metric.c', 'measure/procfs.c', 'measure/usage.c', 'measure/watch.c')
+jansson = dependency('jansson')
+libm = cc.find_library('m')
+weft_dependencies = [jansson, libm, cc.find_library('http_parser', has_headers: 'http_parser.h')]
+
+subdir('programs')
 
 weft = executable('weft', weft_sources, settings_source, c_args: weft_args, dependencies: weft_dependencies,
   include_directories: root, install: true)
