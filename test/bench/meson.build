@@ -29,4 +29,4 @@ if microhttpd.found()
 endif
 
 benchmark('table', find_program('run'), args: ['--build', meson.project_build_root()],
-  depends: [libweft, bench_programs], timeout: 1800, verbose: true)
+  depends: [libweft, weft, echo_server, bench_programs], timeout: 1800, verbose: true)

@@ -177,7 +177,7 @@ class Echo:
 
     def server(self, bench: Bench, port: int) -> list[str]:
         if self.side in ("Weft", "native"):
-            return [str(bench.tools / "echo-server"), str(port), self.reads_by]
+            return [str(bench.tools / "programs" / "echo-server"), str(port), self.reads_by]
         return [bench.peer(self.side), *([] if self.side == "epoll" else ["echo"]), str(port)]
 
     def load(self, bench: Bench, port: int, pid: int) -> list[str]:
