@@ -3,4 +3,5 @@
 #pragma once
 
 int run_main(int argc, char **argv);
+int ab_main(int argc, char **argv);
 int load_main(int argc, char **argv);

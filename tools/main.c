@@ -14,6 +14,7 @@ static const struct command {
     const char *summary;
 } commands[] = {
     {"run", run_main, "Run a command with its threads on Weft"},
+    {"ab", ab_main, "Compare a server or a command natively and under Weft"},
     {"load", load_main, "Load a loopback server and check its replies"},
 };
 

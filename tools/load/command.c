@@ -73,7 +73,7 @@ static void print_json(const struct figures *figures, const struct load_result *
     for (int kind = 0; kind < LOAD_ERRORS; kind++)
         json_object_set_new(kinds, load_error_names[kind].key, json_integer(result->errors_by_kind[kind]));
     json_object_set_new(object, "errors_by_kind", kinds);
-    json_dumpf(object, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
+    json_dumpf(object, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(METRIC_DIGITS));
     putchar('\n');
     json_decref(object);
 }

@@ -38,6 +38,7 @@ struct load_plan {
     const char *path; // LOAD_HTTP
     long processes;   // or 0 to follow the machine
     double duration, timeout;
+    bool timed;  // the timeout was given
     bool shaped; // some option above, other than the port and the timeout, was given
 };
 

@@ -88,6 +88,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
         break;
     case OPTION_TIMEOUT:
         plan->timeout = cli_seconds("--timeout", value, 0.01, DAY);
+        plan->timed = true;
         break;
     case OPTION_PROTOCOL:
         plan->protocol = cli_choice("--protocol", value, load_protocols);

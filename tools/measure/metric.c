@@ -4,28 +4,29 @@
 #include "tools/cli.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 const struct metric_info metrics[METRICS] = {
     [METRIC_CONNECTIONS] = {"connections", "connections reached", UNIT_COUNT, MORE_IS_BETTER | HEADLINE},
     [METRIC_HELD] = {"held", "held to the end", UNIT_COUNT, MORE_IS_BETTER | PART | QUIET},
     [METRIC_CONNECT_SECONDS] = {"connect_seconds", "time to connect", UNIT_SECONDS, LESS_IS_BETTER},
-    [METRIC_SECONDS] = {"seconds", "elapsed time", UNIT_SECONDS, LESS_IS_BETTER | HEADLINE},
+    [METRIC_SECONDS] = {"seconds", "elapsed time", UNIT_SECONDS, LESS_IS_BETTER | HEADLINE | TOTAL},
     [METRIC_REQUESTS] = {"requests", "requests", UNIT_COUNT, 0},
     [METRIC_THROUGHPUT] = {"requests_per_second", "requests per second", UNIT_COUNT,
                            MORE_IS_BETTER | HEADLINE | CLIENT_BOUND},
     [METRIC_P50] = {"p50_us", "p50 latency", UNIT_MICROSECONDS, LESS_IS_BETTER | HEADLINE | CLIENT_BOUND},
     [METRIC_P99] = {"p99_us", "p99 latency", UNIT_MICROSECONDS, LESS_IS_BETTER | HEADLINE | CLIENT_BOUND},
-    [METRIC_P999] = {"p999_us", "p99.9 latency", UNIT_MICROSECONDS, LESS_IS_BETTER | CLIENT_BOUND},
-    [METRIC_ERRORS] = {"errors", "errors", UNIT_COUNT, LESS_IS_BETTER},
+    [METRIC_P999] = {"p999_us", "p99.9 latency", UNIT_MICROSECONDS, LESS_IS_BETTER | PLOTTED | CLIENT_BOUND},
+    [METRIC_ERRORS] = {"errors", "errors", UNIT_COUNT, LESS_IS_BETTER | HEADLINE},
     [METRIC_REOPENED] = {"reopened", "connections reopened", UNIT_COUNT, QUIET},
     [METRIC_UNSENT] = {"unsent", "requests due but not sent", UNIT_COUNT, LESS_IS_BETTER | QUIET},
-    [METRIC_CPU_SECONDS] = {"cpu_seconds", "CPU time", UNIT_SECONDS, LESS_IS_BETTER | HEADLINE},
+    [METRIC_CPU_SECONDS] = {"cpu_seconds", "CPU time", UNIT_SECONDS, LESS_IS_BETTER | HEADLINE | TOTAL},
     [METRIC_CPU_PER_REQUEST] = {"cpu_us_per_request", "server CPU per request", UNIT_MICROSECONDS,
                                 LESS_IS_BETTER | HEADLINE},
-    [METRIC_SWITCHES] = {"context_switches", "context switches", UNIT_COUNT, LESS_IS_BETTER},
+    [METRIC_SWITCHES] = {"context_switches", "context switches", UNIT_COUNT, LESS_IS_BETTER | TOTAL},
     [METRIC_SWITCHES_PER_REQUEST] = {"context_switches_per_request", "context switches per request",
-                                     UNIT_COUNT, LESS_IS_BETTER},
+                                     UNIT_COUNT, LESS_IS_BETTER | PLOTTED},
     [METRIC_THREADS] = {"threads", "threads", UNIT_COUNT, 0},
     [METRIC_KERNEL_THREADS] = {"kernel_threads", "kernel threads", UNIT_COUNT, LESS_IS_BETTER | HEADLINE},
     [METRIC_MEMORY] = {"memory_bytes", "memory", UNIT_BYTES, LESS_IS_BETTER | HEADLINE},
@@ -75,6 +76,19 @@ void metric_take_load(struct figures *figures, const struct load_result *load) {
 
 static bool is_whole(double value) {
     return fabs(value) < 1e15 && value == floor(value);
+}
+
+bool metric_is_plausible(double value) {
+    return value >= 0 && value < 1e15;
+}
+
+void metric_round(struct figures *figures) {
+    for (double *value = figures->of; value < figures->of + METRICS; value++) {
+        char text[32];
+        snprintf(text, sizeof text, "%.*g", METRIC_DIGITS, *value);
+        if (!is_whole(*value))
+            *value = metric_is_plausible(*value) ? strtod(text, NULL) : NAN;
+    }
 }
 
 void metric_to_json(const struct figures *figures, json_t *object) {

@@ -42,6 +42,8 @@ enum metric_trait {
     CLIENT_BOUND = 1 << 3, // says nothing of the server while the client is saturated
     PART = 1 << 4,         // of the metric above it
     QUIET = 1 << 5,        // not shown while it is zero
+    PLOTTED = 1 << 6,
+    TOTAL = 1 << 7, // grows with the work done
 };
 
 extern const struct metric_info {
@@ -55,9 +57,16 @@ struct figures {
     double of[METRICS];
 };
 
+enum { METRIC_DIGITS = 6 }; // significant digits kept of a fraction
+
 struct figures metric_none(void);
 void metric_take_load(struct figures *figures, const struct load_result *load);
 void metric_take_usage(struct figures *figures, const struct usage *usage);
+
+bool metric_is_plausible(double value);
+
+// Keeps what JSON will keep, so that a saved result gives the very same report.
+void metric_round(struct figures *figures);
 
 // Adds each measured figure to a JSON object under its key.
 void metric_to_json(const struct figures *figures, json_t *object);

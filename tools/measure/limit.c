@@ -1,0 +1,150 @@
+// Works out which limit is nearest.
+#include "tools/measure/limit.h"
+
+#include "tools/measure/procfs.h"
+#include "tools/text.h"
+
+#include <glob.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum {
+    RESERVED_PIDS = 300, // the kernel does not reuse the lowest ids
+    NEAR = 16,           // files, mappings or threads that may have been released since the failure
+    NEAR_BYTES = 128 << 20,
+};
+
+struct room {
+    const char *name;
+    long limit, spare;
+};
+
+static void consider(struct room *tightest, const char *name, long limit, long used) {
+    if (limit > 0 && limit - used < tightest->spare)
+        *tightest = (struct room){name, limit, limit - used};
+}
+
+static long machine_threads(void) {
+    char *load = procfs_read("/proc/loadavg");
+    const char *slash = load ? strchr(load, '/') : NULL;
+    long threads = slash ? strtol(slash + 1, NULL, 10) : 0;
+    free(load);
+    return threads;
+}
+
+// `marker` starts the group's path in /proc/self/cgroup. Every group above it has a say too.
+static void consider_cgroups(struct room *tightest, const char *mount, const char *marker) {
+    char *groups = procfs_read("/proc/self/cgroup");
+    char *path = groups ? strstr(groups, marker) : NULL;
+    if (path) {
+        path += strlen(marker);
+        for (char *end = strchrnul(path, '\n'); end; end = strrchr(path, '/')) {
+            *end = '\0';
+            char *max = procfs_read("%s%s/pids.max", mount, path);
+            char *current = procfs_read("%s%s/pids.current", mount, path);
+            consider(tightest, "the cgroup's pids.max", procfs_field(max, ""), procfs_field(current, ""));
+            free(max);
+            free(current);
+        }
+    }
+    free(groups);
+}
+
+static long soft_limit(pid_t pid, int resource) {
+    struct rlimit limit;
+    return prlimit(pid, resource, NULL, &limit) == 0 && limit.rlim_cur < LONG_MAX ? (long)limit.rlim_cur : -1;
+}
+
+static long user_threads(void) {
+    glob_t found = {0};
+    glob("/proc/[0-9]*/status", GLOB_NOSORT, NULL, &found);
+    long threads = 0;
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        char *status = procfs_read("%s", found.gl_pathv[i]);
+        if (procfs_field(status, "Uid:") == (long)getuid())
+            threads += procfs_field(status, "Threads:");
+        free(status);
+    }
+    globfree(&found);
+    return threads;
+}
+
+static struct room thread_room(pid_t pid) {
+    struct room tightest = {.spare = LONG_MAX};
+    long threads = machine_threads();
+    consider(&tightest, "kernel.pid_max", procfs_number("/proc/sys/kernel/pid_max", ""),
+             threads + RESERVED_PIDS);
+    consider(&tightest, "kernel.threads-max", procfs_number("/proc/sys/kernel/threads-max", ""), threads);
+    if (getuid() != 0)
+        consider(&tightest, "the limit on processes, ulimit -u", soft_limit(pid, RLIMIT_NPROC),
+                 user_threads());
+    consider_cgroups(&tightest, "/sys/fs/cgroup", "0::");
+    consider_cgroups(&tightest, "/sys/fs/cgroup/pids", ":pids:");
+    return tightest;
+}
+
+long limit_spare_threads(void) {
+    return thread_room(0).spare;
+}
+
+long limit_spare_memory(void) {
+    return procfs_number("/proc/meminfo", "MemAvailable:") * 1024;
+}
+
+static long count_files(pid_t pid) {
+    char *pattern = text_format("/proc/%d/fd/*", pid);
+    glob_t found = {0};
+    glob(pattern, GLOB_NOSORT, NULL, &found);
+    long count = (long)found.gl_pathc;
+    globfree(&found);
+    free(pattern);
+    return count;
+}
+
+static long count_mappings(pid_t pid) {
+    char *maps = procfs_read("/proc/%d/maps", pid);
+    long count = 0;
+    for (const char *c = maps; c && *c; c++)
+        count += *c == '\n';
+    free(maps);
+    return count;
+}
+
+static char *describe_if_near(struct room room, long near) {
+    return room.spare <= near ? text_format("%s (%ld)", room.name, room.limit) : NULL;
+}
+
+static char *process_limit(pid_t pid) {
+    struct room counted = {.spare = LONG_MAX};
+    consider(&counted, "the limit on open files, ulimit -n", soft_limit(pid, RLIMIT_NOFILE),
+             count_files(pid));
+    consider(&counted, "vm.max_map_count", procfs_number("/proc/sys/vm/max_map_count", ""),
+             count_mappings(pid));
+    if (counted.spare <= NEAR)
+        return describe_if_near(counted, NEAR);
+    struct room space = {.spare = LONG_MAX};
+    char *status = procfs_read("/proc/%d/status", pid);
+    consider(&space, "the limit on address space, ulimit -v", soft_limit(pid, RLIMIT_AS) / 1024,
+             procfs_field(status, "VmSize:"));
+    free(status);
+    return describe_if_near(space, NEAR_BYTES / 1024);
+}
+
+char *limit_reached(struct tree tree) {
+    if (!tree.root)
+        return NULL;
+    pid_t *family = procfs_family(tree.root);
+    const pid_t *members = family + tree.only_below;
+    char *limit = NULL;
+    for (const pid_t *pid = members; *pid && !limit; pid++)
+        limit = process_limit(*pid);
+    if (!limit)
+        limit = describe_if_near(thread_room(members[0]), NEAR);
+    free(family);
+    if (!limit && limit_spare_memory() < NEAR_BYTES)
+        limit = text_format("the machine's memory");
+    return limit;
+}
