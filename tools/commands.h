@@ -4,4 +4,5 @@
 
 int run_main(int argc, char **argv);
 int ab_main(int argc, char **argv);
+int probe_main(int argc, char **argv);
 int load_main(int argc, char **argv);

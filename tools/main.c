@@ -15,6 +15,7 @@ static const struct command {
 } commands[] = {
     {"run", run_main, "Run a command with its threads on Weft"},
     {"ab", ab_main, "Compare a server or a command natively and under Weft"},
+    {"probe", probe_main, "Compare what threads cost natively and under Weft"},
     {"load", load_main, "Load a loopback server and check its replies"},
 };
 

@@ -7,7 +7,8 @@ foreach name, directory : {'LIBDIR': get_option('libdir'), 'LIBEXECDIR': libexec
   weft_args += '-DWEFT_@0@="@1@"'.format(name, relative.stdout().strip())
 endforeach
 
-weft_sources = files('cli.c', 'executable.c', 'locate.c', 'main.c', 'preload.c', 'run.c', 'table.c', 'text.c')
+weft_sources = files('cli.c', 'executable.c', 'locate.c', 'main.c', 'preload.c', 'probe.c',
+  'run.c', 'table.c', 'text.c')
 weft_sources += files('load/command.c', 'load/exchange.c', 'load/histogram.c', 'load/load.c', 'load/options.c',
   'load/worker.c')
 statistics_source = files('measure/statistics.c')

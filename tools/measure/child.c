@@ -41,6 +41,15 @@ static void set_signal_mask(int (*fill)(sigset_t *)) {
     sigprocmask(SIG_SETMASK, &mask, NULL);
 }
 
+// If the command exhausts memory, the kernel should kill it and not those who measure it.
+static void volunteer_for_oom_killer(void) {
+    FILE *score = fopen("/proc/self/oom_score_adj", "we");
+    if (score) {
+        fputs("1000", score);
+        fclose(score);
+    }
+}
+
 static _Noreturn void become_command(const struct child_plan *plan, const struct child *child) {
     struct stat input;
     if (plan->replay_input && fstat(STDIN_FILENO, &input) == 0 && S_ISREG(input.st_mode))
@@ -50,6 +59,7 @@ static _Noreturn void become_command(const struct child_plan *plan, const struct
     dup2(fileno(child->output), STDOUT_FILENO);
     dup2(fileno(child->errors), STDERR_FILENO);
     setpgid(0, 0); // a server that signals its whole group must not reach the keeper
+    volunteer_for_oom_killer();
     signal(SIGTERM, SIG_DFL);
     set_signal_mask(sigemptyset);
     preload_set(plan->library);
