@@ -31,8 +31,8 @@ static const char *const client_patterns[METRICS] = {
     [METRIC_REQUESTS] = "([0-9]+) requests in|total number of events: *([0-9]+)|Complete requests: *([0-9]+)",
     [METRIC_P50] = "^ +50% +([0-9.]+)[mu]?s",
     [METRIC_P99] = "^ +99% +([0-9.]+)[mu]?s",
-    [METRIC_ERRORS] = "Socket errors: connect ([0-9]+), read ([0-9]+), write ([0-9]+), timeout ([0-9]+)|"
-                      "(Non-2xx.*responses|Failed requests|ignored errors): *([0-9]+)",
+    [METRIC_ERRORS] = ("Socket errors: connect ([0-9]+), read ([0-9]+), write ([0-9]+), timeout ([0-9]+)|"
+                       "(Non-2xx.*responses|Failed requests|ignored errors): *([0-9]+)"),
 };
 
 static struct {

@@ -180,6 +180,10 @@ struct load_result load_run(const struct load_plan *plan, const struct load_obse
     result.finished = run_phases(&crew, plan, &result);
     dismiss(&crew);
     add_up(&crew, &result);
+    // The requests in flight at the end count, and so does the time to answer them, but not a long wait for
+    // a few stragglers.
+    double turn = plan->duration * (double)result.connections / (double)MAX(result.requests, 1);
+    result.seconds = fmin(result.seconds, plan->duration + 2 * turn);
     munmap(crew.tallies, size);
     return result;
 }

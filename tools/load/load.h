@@ -52,7 +52,8 @@ struct load_result {
     long errors, errors_by_kind[LOAD_ERRORS];
     bool stalled;  // the server stopped answering after the connect phase
     bool finished; // every phase ran
-    double connect_seconds, seconds;
+    double connect_seconds;
+    double seconds; // that `requests` took
     double p50_us, p99_us, p999_us;
     double client_busy; // the share of one CPU that the busiest worker used while measuring
     double server_cpu_seconds;

@@ -147,6 +147,11 @@ static void transmit(struct worker *worker, struct slot *slot) {
     }
 }
 
+// Whether the phase sends exactly one request on each connection.
+static bool is_sweep(enum phase phase) {
+    return phase == PHASE_CONNECT || phase == PHASE_RECHECK;
+}
+
 static void start_request(struct worker *worker, double due) {
     struct slot *slot = TAILQ_FIRST(&worker->resting);
     TAILQ_REMOVE(&worker->resting, slot, link);
@@ -164,7 +169,7 @@ static void start_request(struct worker *worker, double due) {
     }
     transmit(worker, slot);
     // On loopback a handshake is over when connect returns, unless the server's backlog is full.
-    if (worker->phase == PHASE_CONNECT && slot->in_flight && slot->exchange.sent == 0)
+    if (is_sweep(worker->phase) && slot->in_flight && slot->exchange.sent == 0)
         worker->window = worker->max_window = MAX(MIN_WINDOW, worker->in_flight / 2);
 }
 
@@ -268,7 +273,7 @@ static void begin_phase(struct worker *worker, enum phase phase) {
     worker->started = worker->failures_in_a_row = 0;
     worker->gave_up = false;
     worker->interval = 0;
-    if (phase == PHASE_CONNECT || phase == PHASE_RECHECK) {
+    if (is_sweep(phase)) {
         worker->quota = worker->slots;
         worker->end = INFINITY;
         worker->window = MIN_WINDOW;
