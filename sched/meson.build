@@ -1,6 +1,10 @@
 # The weft command checks settings with the library's own table.
 settings_source = files('settings.c')
-
-runtime_sources += settings_source
 lock_source = files('os/lock.c')
-runtime_sources += lock_source
+
+hosted_sources += settings_source
+runtime_sources += lock_source + files(
+  'context_x86_64.c', 'domain.c', 'find.c', 'g.c', 'handoff.c', 'm.c', 'observe.c', 'park.c', 'ready.c',
+  'runq.c', 'schedtrace.c', 'schedule.c', 'stack.c', 'steal.c', 'switch_x86_64.S', 'timer.c',
+  'os/alloc.c', 'os/bytes_x86_64.S', 'os/clock.c', 'os/ranges.c', 'os/sys_x86_64.S', 'os/text.c',
+)

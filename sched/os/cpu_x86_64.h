@@ -1,6 +1,8 @@
 // The few x86-64 instructions that C cannot express.
 #pragma once
 
+#include "sched/layout_x86_64.h"
+
 #include <stdint.h>
 
 static inline long sys_call(long nr, long a, long b, long c, long d, long e, long f) {
@@ -20,4 +22,32 @@ static inline void cpu_relax(void) {
 
 static inline uint64_t cpu_ticks(void) {
     return __builtin_ia32_rdtsc();
+}
+
+// GS points to the M.
+static inline void *cpu_self(void) {
+    void *self = 0;
+    __asm__ volatile("mov %%gs:%c1, %0" : "=r"(self) : "i"(M_SELF));
+    return self;
+}
+
+// The current G, in one instruction, so that code which can be preempted may ask.
+static inline void *cpu_current_g(void) {
+    void *g = 0;
+    __asm__ volatile("mov %%gs:%c1, %0" : "=r"(g) : "i"(M_G));
+    return g;
+}
+
+static inline void cpu_set_self(void *self) {
+    __asm__ volatile("wrgsbase %0" : : "r"(self) : "memory");
+}
+
+static inline uintptr_t cpu_self_base(void) {
+    uintptr_t base = 0;
+    __asm__ volatile("rdgsbase %0" : "=r"(base));
+    return base;
+}
+
+static inline void cpu_set_tls(uintptr_t base) {
+    __asm__ volatile("wrfsbase %0" : : "r"(base) : "memory");
 }

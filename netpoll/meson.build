@@ -1,0 +1,1 @@
+runtime_sources += files('epoll.c', 'file.c', 'wait.c')

@@ -1,0 +1,1 @@
+runtime_sources += files('handler_x86_64.c', 'sysmon.c')

@@ -1,0 +1,128 @@
+// The search for a G to run, and the sleep in epoll when there is none.
+#include "sched/find.h"
+
+#include "sched/domain.h"
+#include "sched/poller.h"
+#include "sched/runq.h"
+#include "sched/steal.h"
+
+enum {
+    GLOBAL_TURN = 61, // a prime, so as not to fall into step with the program
+    STEAL_PASSES = 4,
+};
+
+static bool has_timers(const struct p *p) {
+    return load_relaxed(&p->timers.next) != NEVER;
+}
+
+// Two Gs that keep a P busy must not starve the global queue. Its two halves take turns.
+static struct g *take_global_turn(struct m *m, struct domain *domain, uint32_t tick) {
+    bool odd = tick / GLOBAL_TURN % 2;
+    struct g *g = global_get(domain, odd ? &domain->woken : &domain->preempted, NULL);
+    if (!g)
+        g = global_get(domain, odd ? &domain->preempted : &domain->woken, NULL);
+    if (g)
+        count(m, WEFT_COUNT_GLOBAL_TURNS);
+    return g;
+}
+
+static struct g *take_woken(struct domain *domain, struct p *p) {
+    struct g *g = runq_get(p);
+    return g ? g : global_get(domain, &domain->woken, p);
+}
+
+// At most half the busy Ps' worth of Ms spin, so that a little work does not burn many cores.
+static bool start_spinning(struct m *m, struct domain *domain) {
+    int busy = (int)domain->pub.p_count - load_relaxed(&domain->polling) - load_relaxed(&domain->free);
+    if (!m->spinning && 2 * load_relaxed(&domain->spinning) < busy) {
+        m->spinning = true;
+        domain->spinning++;
+    }
+    return m->spinning;
+}
+
+// Returns whether it was. The caller must then look for work again, or wake another M.
+static bool stop_spinning(struct m *m, struct domain *domain) {
+    if (!m->spinning)
+        return false;
+    m->spinning = false;
+    domain->spinning--;
+    return true;
+}
+
+// Work that an M has to leave its own P for: the network first, then other Ps, then the hogs.
+static struct g *take_distant(struct m *m, struct domain *domain, struct p *p) {
+    bool stealable = steal_is_possible(domain, p);
+    if (!stealable && !load_relaxed(&domain->preempted.length))
+        return NULL; // the wait that follows polls anyway
+    struct g *g = NULL;
+    if (!load_relaxed(&domain->polling) && poller_is_used(domain)) {
+        sched_poll(m);
+        g = runq_get(p);
+    }
+    if (!g && stealable && start_spinning(m, domain))
+        g = steal_work(m, STEAL_PASSES);
+    return g ? g : global_get(domain, &domain->preempted, NULL);
+}
+
+static int64_t time_to_next_timer(const struct p *p) {
+    if (!has_timers(p))
+        return NEVER;
+    int64_t left = load_relaxed(&p->timers.next) - load_relaxed(&p->now);
+    return left - left / 512; // epoll lets itself be late by a thousandth of the wait
+}
+
+static void wait_for_work(struct m *m, struct domain *domain, struct p *p) {
+    struct poll_batch batch;
+    batch.length = 0;
+    store_relaxed(&p->pub.state, WEFT_P_POLLING);
+    domain->polling++;
+    stop_spinning(m, domain);
+    // Those two updates pair with the fence in sched_wake_p. Work is safe to leave to another spinner.
+    if (!domain->pub.queued && (domain->spinning || !steal_is_possible(domain, p)))
+        poller_wait(m, time_to_next_timer(p), &batch);
+    domain->polling--;
+    store_relaxed(&p->pub.state, WEFT_P_RUNNING);
+    domain_rouse_monitor(domain);
+    store_relaxed(&p->now, clock_now());
+    m->spinning = poller_dispatch(&batch); // the waker counted us already
+}
+
+static struct g *search(struct m *m, struct domain *domain, struct p *p) {
+    for (;;) {
+        if (has_timers(p))
+            sched_run_timers(p, clock_now());
+        struct g *g = take_woken(domain, p);
+        if (!g)
+            g = take_distant(m, domain, p);
+        if (g)
+            return g;
+        if (unlikely(load_relaxed(&m->interrupted))) {
+            program_serve_m(m);
+            continue;
+        }
+        if (domain->ending)
+            return NULL;
+        wait_for_work(m, domain, p);
+        if ((g = runq_get(p)))
+            return g;
+    }
+}
+
+struct g *find_runnable(struct m *m) {
+    struct domain *domain = m->pub.domain;
+    struct p *p = m->pub.p;
+    uint32_t tick = load_relaxed(&p->tick) + 1;
+    struct g *g = tick % GLOBAL_TURN == 0 ? take_global_turn(m, domain, tick) : NULL;
+    if (!g)
+        g = runq_get(p);
+    bool searched = !g;
+    if (searched)
+        g = search(m, domain, p);
+    store_relaxed(&p->tick, tick);
+    // The last spinner to find work starts another if there is more, and so do those who found several Gs.
+    if (stop_spinning(m, domain) ? domain->pub.queued || steal_is_possible(domain, NULL)
+                                 : searched && runq_length(p))
+        sched_wake_p(domain);
+    return g;
+}

@@ -1,0 +1,46 @@
+// System calls that C cannot make: the interruptible one, and those that start a child on a new stack.
+#include "sched/os/asm_x86_64.h"
+#include <sys/syscall.h>
+
+FUNCTION(sys_interruptible)
+    mov %rdi, %r11
+    mov %rsi, %rax
+    mov 0(%rdx), %rdi
+    mov 8(%rdx), %rsi
+    mov 24(%rdx), %r10
+    mov 32(%rdx), %r8
+    mov 40(%rdx), %r9
+    mov 16(%rdx), %rdx
+    xor %ecx, %ecx // `syscall` sets it, which tells a rewound call from one never made
+LABEL(sys_window_start)
+    cmpl $0, (%r11)
+    jne sys_window_abort
+LABEL(sys_window_call)
+    syscall
+LABEL(sys_window_end)
+    ret
+LABEL(sys_window_abort)
+    mov $-513, %rax
+    jrcxz 1f
+    mov $-512, %rax
+1:  ret
+END(sys_interruptible)
+
+FUNCTION(sys_clone3)
+    mov %rdx, %r8
+    mov %rcx, %r9
+    mov $SYS_clone3, %eax
+    jmp 1f
+LABEL(sys_clone)
+    mov %rcx, %r10
+    mov $SYS_clone, %eax
+1:  syscall
+    test %rax, %rax
+    jz 2f
+    ret
+2:  .cfi_undefined rip
+    xor %ebp, %ebp
+    mov %r9, %rdi
+    call *%r8
+    ud2
+END(sys_clone3)

@@ -1,0 +1,31 @@
+// Run queues. Each P has a lock-free ring that only its owner fills and anyone may take from, plus
+// `runnext`, a place for the G that the running one has just woken. A domain has a global queue besides.
+#pragma once
+
+#include "sched/sched.h"
+
+// By the P's owner. A full ring spills half into the global queue.
+void runq_put(struct domain *domain, struct p *p, struct g *g);
+struct g *runq_get(struct p *p);
+
+// Moves half of the victim's ring to the thief's, which must be empty, and returns one of those Gs.
+struct g *runq_steal(struct p *thief, struct p *victim);
+
+// Empties `runnext`, from any thread.
+static inline struct g *runq_take_next(struct p *p) {
+    return load_relaxed(&p->pub.runnext) ? atomic_exchange(&p->pub.runnext, NULL) : NULL;
+}
+
+static inline uint32_t runq_length(const struct p *p) {
+    uint32_t head = load_acquire(&p->pub.head);
+    return load_acquire(&p->pub.tail) - head;
+}
+
+static inline bool runq_has_work(const struct p *p) {
+    return runq_length(p) || load_relaxed(&p->pub.runnext);
+}
+
+// `queue` is the domain's `woken` or `preempted`. They are apart so that a woken G never waits for hogs.
+void global_put(struct domain *domain, struct g_queue *queue, struct g *g);
+// Returns the first G. With `batch`, also moves a fair share of the rest to that P, whose ring must be empty.
+struct g *global_get(struct domain *domain, struct g_queue *queue, struct p *batch);

@@ -1,0 +1,205 @@
+// Putting Gs on Ms and taking them off.
+#include "sched/schedule.h"
+#include "sched/domain.h"
+#include "sched/find.h"
+#include "sched/g.h"
+#include "sched/handoff.h"
+#include "sched/m.h"
+#include "sched/observe.h"
+#include "sched/poller.h"
+#include "sched/runq.h"
+#include "sched/steal.h"
+
+// A busy P reads the clock for its timers only this often. The monitor covers Gs that run long.
+enum { SWITCHES_PER_TIMER_CHECK = 32 };
+
+struct g *sched_mount(struct m *m, struct g *g) {
+    observe(m, m->pub.p, WEFT_EVENT_RUN, g, 0);
+    store_relaxed(&m->pub.g, g);
+    store_relaxed(&g->pub.m, m);
+    store_relaxed(&g->pub.state, WEFT_G_RUNNING);
+    context_restore(m, g);
+    timer_cancel(&g->timer);
+    count(m, WEFT_COUNT_SWITCHES);
+    if (unlikely(g->ready_at)) {
+        m->pub.counters[WEFT_COUNT_DELAY_NS] += (uint64_t)(clock_now() - g->ready_at);
+        count(m, WEFT_COUNT_DELAY_SAMPLES);
+        g->ready_at = 0;
+    }
+    return g;
+}
+
+static void detach(struct m *m, struct g *g, enum weft_event_kind why, enum weft_g_state state) {
+    observe(m, m->pub.p, why, g, g->pub.reason);
+    store_relaxed(&g->pub.m, NULL);
+    store_relaxed(&g->pub.state, state);
+    store_relaxed(&m->pub.g, NULL);
+}
+
+bool sched_unmount(struct m *m, struct g *g, enum weft_event_kind why) {
+    if (unlikely(!context_save(m, g, g)))
+        return false;
+    context_vacate(m, g);
+    detach(m, g, why, why == WEFT_EVENT_PARK ? WEFT_G_PARKED : WEFT_G_RUNNABLE);
+    return true;
+}
+
+static struct g *next_for_p(struct m *m, struct p *p) {
+    uint32_t switches = load_relaxed(&p->switches) + 1;
+    store_relaxed(&p->switches, switches);
+    store_relaxed(&p->offered, false);
+    p->woke_at = 0;
+    if (unlikely(switches % SWITCHES_PER_TIMER_CHECK == 0) && load_relaxed(&p->timers.next) != NEVER &&
+        sched_run_timers(p, clock_now()))
+        sched_wake_p(m->pub.domain);
+    struct g *g = likely(!m->spinning) ? runq_take_next(p) : NULL;
+    if (g)
+        return g;
+    if ((g = runq_take_next(p)))
+        runq_put(m->pub.domain, p, g);
+    return find_runnable(m);
+}
+
+static struct g *next_without_p(struct m *m) {
+    m->owned = false;
+    for (;;) {
+        struct g *g = atomic_exchange(&m->guest, NULL);
+        if (g) {
+            m_set_role(m, WEFT_M_OWNED);
+            atomic_fetch_or(&g->attention, ATTEND_PLACE);
+            return g;
+        }
+        struct domain *domain = m->pub.domain;
+        struct p *p = m->leader || !domain->pub.queued ? NULL : p_take_free(domain);
+        if (p)
+            p_attach(m, p);
+        else
+            m_rest(m);
+        if (m->pub.p)
+            return next_for_p(m, m->pub.p);
+    }
+}
+
+struct g *sched_next(struct m *m) {
+    struct g *g = likely(m->pub.p) ? next_for_p(m, m->pub.p) : next_without_p(m);
+    if (unlikely(!g))
+        m_exit(m, 0);
+    return sched_mount(m, g);
+}
+
+struct g *sched_requeue(struct m *m, struct g *g) {
+    struct domain *domain = g->domain;
+    if (!sched_unmount(m, g, WEFT_EVENT_YIELD))
+        return g;
+    domain->refs++;
+    global_put(domain, &domain->woken, g);
+    sched_wake_p(domain);
+    domain->refs--;
+    return sched_next(m);
+}
+
+// Sends the G behind everything else that is runnable.
+static struct g *step_aside(struct m *m, struct g *g, enum weft_event_kind why) {
+    struct domain *domain = g->domain;
+    struct p *p = m->pub.p;
+    if (!sched_unmount(m, g, why))
+        return g;
+    struct g *next = runq_take_next(p); // it must not inherit a spent slice
+    if (next)
+        runq_put(domain, p, next);
+    if (settings.chaos && m_random(m) % 2)
+        runq_put(domain, p, g);
+    else
+        global_put(domain, &domain->preempted, g);
+    if (why == WEFT_EVENT_PREEMPT && load_relaxed(&p->timers.next) != NEVER)
+        sched_run_timers(p, clock_now());
+    if (runq_length(p) + load_relaxed(&domain->pub.queued) > 1)
+        sched_wake_p(domain);
+    return sched_next(m);
+}
+
+struct g *sched_preempt(struct m *m, struct g *g) {
+    struct p *p = m->pub.p;
+    if (!p || load_relaxed(&p->preempt_tick) != load_relaxed(&p->tick))
+        return g;
+    store_relaxed(&p->preempt_tick, load_relaxed(&p->tick) - 1);
+    count(m, WEFT_COUNT_PREEMPTIONS);
+    if (g->pins) {
+        handoff_now(m, -1);
+        return g;
+    }
+    store_relaxed(&g->hog, true);
+    return step_aside(m, g, WEFT_EVENT_PREEMPT);
+}
+
+struct g *sched_yield_m(struct m *m, struct g *g) {
+    struct domain *domain = g->domain;
+    struct p *p = m->pub.p;
+    if (p && !runq_has_work(p)) {
+        if (load_relaxed(&p->timers.next) != NEVER)
+            sched_run_timers(p, clock_now());
+        if (!load_relaxed(&domain->polling) && poller_is_used(domain))
+            sched_poll(m);
+    }
+    bool others =
+        p && (runq_has_work(p) || load_relaxed(&domain->pub.queued) || steal_is_possible(domain, p));
+    // What the G awaits may be on a kernel thread that needs our CPU.
+    if (!others || load_relaxed(&p->switches) % SWITCHES_PER_TIMER_CHECK == 0)
+        sys(SYS_sched_yield);
+    if (others && g->pins)
+        handoff_now(m, SYS_sched_yield);
+    return others && !g->pins ? step_aside(m, g, WEFT_EVENT_YIELD) : g;
+}
+
+struct g *sched_move_to_leader(struct m *m, struct g *g) {
+    if (!sched_unmount(m, g, WEFT_EVENT_YIELD))
+        return g;
+    m_leader()->guest = g;
+    m_kick(m_leader(), true);
+    return sched_next(m);
+}
+
+struct g *sched_place(struct m *m, struct g *g) {
+    struct domain *domain = g->domain;
+    if (domain != m->pub.domain)
+        return sched_requeue(m, g);
+    if (g->bonds || !domain->shared) {
+        if (g_is_main(g) && !m->leader)
+            return sched_move_to_leader(m, g);
+        handoff_now(m, -1);
+        m->owned = true;
+        m->pub.cause = g->bonds ? g->bound_for : domain->pub.cause;
+        m_set_role(m, WEFT_M_OWNED);
+        return g;
+    }
+    m->owned = false;
+    if (m->pub.p)
+        return g;
+    struct p *p = m->leader ? NULL : p_take_free(domain);
+    if (p) {
+        p_attach(m, p);
+        observe(m, p, WEFT_EVENT_RUN, g, 0);
+        return g;
+    }
+    if (!g->pins)
+        return sched_requeue(m, g);
+    m->pub.cause = WEFT_CAUSE_SHARED_LOCK;
+    m_set_role(m, WEFT_M_OWNED);
+    return g;
+}
+
+struct g *sched_exit(struct m *m, struct g *g, int status) {
+    // The kernel releases what is tied to the M's identity only when the M ends too.
+    bool takes_m = m->owned || m->leader || g->pins || g->bonds;
+    struct domain *domain = g->domain;
+    context_vacate(m, NULL);
+    detach(m, g, WEFT_EVENT_EXIT, WEFT_G_DEAD);
+    count(m, WEFT_COUNT_EXITED);
+    g_free(m, g);
+    if (takes_m)
+        handoff_now(m, -1);
+    domain_leave(domain, status);
+    if (takes_m)
+        m_exit(m, status);
+    return sched_next(m);
+}

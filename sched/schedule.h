@@ -1,0 +1,12 @@
+// The steps of a switch, shared by the files of the scheduler.
+#pragma once
+
+#include "sched/sched.h"
+
+struct g *sched_mount(struct m *m, struct g *g);
+
+// Saves the G and takes it off the M. Without memory for its registers it stays, and the result is false.
+bool sched_unmount(struct m *m, struct g *g, enum weft_event_kind why);
+
+// Sends the G to its domain's global queue, for whichever M has a P.
+struct g *sched_requeue(struct m *m, struct g *g);

@@ -1,0 +1,86 @@
+// System calls as the shim answers them.
+//
+// A handler reads its arguments from the thread's registers and returns the result, a restart code from
+// sys.h, or one of the verdicts below. It keeps nothing on the stack while it waits: it is called again
+// with `waiting` set, cleans up after itself, and must expect to have been woken for no reason.
+#pragma once
+
+#include "sched/os/user_x86_64.h"
+#include "shim/abi_x86_64.h"
+#include "shim/thread.h"
+
+#include <errno.h>
+
+enum verdict {
+    CALL_PARK = -4000,     // call me again when the G is woken
+    CALL_AGAIN = -4001,    // call me again once the G has been attended to
+    CALL_SWITCHED = -4002, // I have dealt with the registers, and the M may have another G now
+};
+
+static inline bool call_is_unfinished(long result) {
+    return result == CALL_PARK || result == CALL_AGAIN;
+}
+
+// Weft's own calls; see runtime_call.
+enum {
+    CALL_SETTLE = CALL_FIRST_FUNCTION,
+    CALL_LOCK_TO_M,
+    CALL_REGISTER_ROBUST_LIST,
+    CALL_IS_SHARED,
+    CALL_FUNCTIONS_END
+};
+
+typedef long call_handler(struct thread *t);
+
+// Stores a finished call's result. Only handlers that return CALL_SWITCHED need this.
+void call_finish(struct thread *t, long result);
+
+// Begins a wait that ends at `deadline`, on the realtime clock or else the monotonic one.
+static inline void call_wait_until(struct thread *t, int64_t deadline, bool realtime) {
+    t->waiting = true;
+    t->deadline = deadline;
+    if (unlikely(realtime))
+        t->g.realtime = true; // before the clock is read, so that a step is never missed
+}
+
+static inline int64_t call_time_left(const struct thread *t) {
+    if (t->deadline == NEVER)
+        return NEVER;
+    return t->deadline - clock_read(load_relaxed(&t->g.realtime) ? CLOCK_REALTIME : CLOCK_MONOTONIC);
+}
+
+static inline long call_park(struct thread *t, enum weft_wait_reason reason, uint64_t awaited) {
+    t->g.pub.reason = reason;
+    t->g.pub.awaited = awaited;
+    t->g.deadline = t->deadline;
+    return CALL_PARK;
+}
+
+// Reads a timespec from the program. Returns 0, -EFAULT or -EINVAL.
+long call_read_time(uintptr_t address, int64_t *time);
+
+// For a call that must run on the leader if main makes it. Returns 0, or a verdict to pass on.
+long call_needs_leader(struct thread *t);
+
+// Whether the thread must leave descriptors alone and make its calls unchanged.
+static inline bool call_stays_in_kernel(const struct thread *t) {
+    return m_self()->owned || load_relaxed(&t->g.pins) || load_relaxed(&t->g.domain->filter);
+}
+
+// ---- Real calls (kernel.c) ----
+
+// Runs a call that may block, or `blocks` for sure. Besides its result this may give a restart code, if a
+// signal is due, or CALL_AGAIN or CALL_PARK if it has to be made again.
+long kernel_call(struct thread *t, long number, const long args[6], bool blocks);
+
+// Every handler in the table.
+#define CALL(number, name, treatment, handler) call_handler call_##handler;
+#include "shim/calls.def"
+#undef CALL
+call_handler call_settle, call_lock_to_m, call_register_robust_list, call_is_shared;
+
+struct call {
+    char name[24];
+    call_handler *handler;
+};
+extern const struct call calls[WEFT_CALLS];

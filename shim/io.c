@@ -1,0 +1,139 @@
+// The one retry loop for calls that wait on a descriptor.
+#include "shim/io.h"
+
+#include "shim/signal.h"
+
+#include <poll.h>
+
+long io_call_unchanged(struct io *io, bool blocks) {
+    long args[6];
+    call_args(io->t, args);
+    args[0] = io->fd;
+    return kernel_call(io->t, call_number(io->t), args, blocks);
+}
+
+long io_block_unchanged(struct io *io) {
+    return io_call_unchanged(io, false);
+}
+
+static short events_for(enum direction direction) {
+    return direction == READING ? POLLIN : POLLOUT;
+}
+
+static void begin(struct thread *t, enum direction direction) {
+    if (t->waiting)
+        return;
+    call_wait_until(t, NEVER, false);
+    t->wait.io.wait =
+        (struct file_wait){.g = &t->g, .events = (uint16_t)events_for(direction), .queue = direction};
+    t->wait.io.done = 0;
+    t->wait.io.in_kernel = t->wait.io.timed = false;
+}
+
+long io_pass_gate(struct io *io, enum direction direction, bool only_if_ready) {
+    struct thread *t = io->t;
+    struct pollfd entry = {.fd = io->fd, .events = events_for(direction)};
+    if (!t->waiting || !t->wait.io.wait.file)
+        return IO_GATED;
+    if (!t->wait.io.wait.in_gate && !file_enter_gate(&t->wait.io.wait))
+        return -EAGAIN;
+    return only_if_ready && sys(SYS_poll, &entry, 1, 0) == 0 ? -EAGAIN : 0;
+}
+
+static long end(struct io *io, long result) {
+    struct thread *t = io->t;
+    if (call_is_unfinished(result)) {
+        hazard_clear(HAZARD_CALL);
+        return result;
+    }
+    if (t->waiting)
+        file_release(&t->wait.io.wait);
+    if (unlikely(io->done) && result == -EPIPE)
+        signal_collect(t);
+    return io->done ? (long)io->done + (result > 0 ? result : 0) : result;
+}
+
+// The file was closed before the call could hold it: then the call came second, unless it has had an effect.
+static long lost_race(struct io *io) {
+    io->t->waiting = false;
+    return io->done ? (long)io->done : CALL_AGAIN;
+}
+
+// Returns CALL_PARK, CALL_AGAIN, or why the call ends instead.
+static long await(struct io *io, const struct io_method *method) {
+    struct thread *t = io->t;
+    if (!t->waiting || !t->wait.io.timed) {
+        int64_t patience = descriptor_patience(io->file, io->fd, method->direction);
+        if (patience == 0)
+            return end(io, -EAGAIN);
+        begin(t, method->direction);
+        t->wait.io.timed = true;
+        if (patience != NEVER)
+            t->deadline = time_add(clock_now(), patience);
+    } else if (call_time_left(t) <= 0) {
+        return end(io, method->timed_out ? method->timed_out : -EAGAIN);
+    }
+    if (unlikely(signal_is_due(t)))
+        return end(io, t->deadline == NEVER ? -ERESTARTSYS : -ERESTARTNOHAND);
+    switch (file_await(&t->wait.io.wait, io->file, io->version)) {
+    case AWAIT_LISTED:
+        return call_park(t, method->reason, (uint32_t)call_arg(t, 0));
+    case AWAIT_GONE:
+        return lost_race(io);
+    case AWAIT_UNPOLLABLE:
+        t->wait.io.in_kernel = true;
+        break;
+    case AWAIT_AGAIN:
+        break;
+    }
+    return CALL_AGAIN;
+}
+
+static long in_kernel(struct io *io, const struct io_method *method) {
+    bool terminal = io->file && load_relaxed(&io->file->kind) == FILE_TERMINAL;
+    if (terminal)
+        signal_show_terminal_bits(io->t);
+    long result = method->block(io);
+    if (terminal)
+        signal_sync_mask(io->t);
+    return result;
+}
+
+static bool is_waitable(const struct file *file) {
+    unsigned kind = file ? load_relaxed(&file->kind) : FILE_UNKNOWN;
+    return kind >= FILE_SOCKET && kind <= FILE_SIGNALS;
+}
+
+long io_run(struct thread *t, const struct io_method *method) {
+    struct io io = {.t = t, .fd = (int)call_arg(t, 0)};
+    if (t->waiting && t->wait.io.wait.file) {
+        io.file = t->wait.io.wait.file;
+        io.done = t->wait.io.done;
+        if ((io.fd = file_resume(&t->wait.io.wait)) < 0)
+            return end(&io, -EBADF);
+        if (unlikely(load_relaxed(&io.file->kind) == FILE_UNKNOWN))
+            descriptor_classify(io.fd);
+    } else if (likely(!t->g.domain->private_files)) {
+        io.file = descriptor_find(io.fd);
+        if (io.file && unlikely(load_relaxed(&io.file->hidden)))
+            return -EBADF;
+    }
+    io.version = io.file ? load_acquire(&io.file->version) : 0;
+
+    bool parks = is_waitable(io.file) && !call_stays_in_kernel(t) && !(t->waiting && t->wait.io.in_kernel);
+    long result = parks ? method->attempt(&io) : IO_IN_KERNEL;
+    if (result == -EAGAIN)
+        return await(&io, method);
+    if (result == IO_IN_KERNEL)
+        result = in_kernel(&io, method);
+    // A call that is to be made again must get the same file, as it would have in the kernel.
+    if (likely(!io.more && result != IO_GATED && (result != CALL_AGAIN || !io.file)))
+        return end(&io, result);
+    begin(t, method->direction);
+    if (io.more)
+        t->wait.io.done = io.done += (size_t)result;
+    hazard_clear(HAZARD_CALL);
+    if (io.file && file_hold(&t->wait.io.wait, io.file, io.version))
+        return CALL_AGAIN;
+    return io.file && io.file->kind == FILE_CLOSING && !io.done ? -EBADF : lost_race(&io);
+}

@@ -1,0 +1,65 @@
+// Calls that the kernel really makes, and may block in.
+#include "shim/call.h"
+#include "shim/signal.h"
+
+// With no M to take over its P, a G waits for one to come back. It tries anyway when its turn comes, and
+// the monitor evicts it if it does block.
+static long stall(struct thread *t) {
+    stall_join(&t->stall, &t->g);
+    call_park(t, WEFT_WAIT_KERNEL_THREAD, 0);
+    t->g.deadline = NEVER;
+    return CALL_PARK;
+}
+
+long kernel_call(struct thread *t, long number, const long args[6], bool blocks) {
+    struct m *m = m_self();
+    bool resumed = t->waiting;
+    if (unlikely(t->stall.domain)) {
+        stall_leave(&t->stall);
+        resumed = true;
+    }
+    if (blocks)
+        handoff_try(m, number);
+    handoff_enter(m);
+    bool signalled = unlikely(load_relaxed(&t->g.attention)) && signal_is_due(t);
+    long result = -ERESTARTNOINTR;
+    if (likely(!signalled && !(t->g.attention & ATTEND_REQUEST)))
+        result = sys_interruptible(&m->interrupted, number, args);
+    handoff_leave(m);
+    if (likely(result >= 0) || (result != -EINTR && result != -ERESTARTSYS && result != -ERESTARTNOINTR))
+        return result;
+
+    bool interrupted = load_relaxed(&m->interrupted);
+    program_serve_m(m);
+    bool evicted = atomic_exchange(&m->evicted, false);
+    if (signal_is_due(t))
+        return result == -EINTR ? -ERESTARTNOHAND : resumed ? -ERESTARTSYS : result;
+    if (result == -EINTR && !interrupted)
+        return result; // the kernel's own, as after SIGSTOP
+    return evicted && !t->g.pins ? stall(t) : CALL_AGAIN;
+}
+
+static long call_unchanged(struct thread *t, bool blocks) {
+    long args[6];
+    call_args(t, args);
+    return kernel_call(t, call_number(t), args, blocks);
+}
+
+long call_may_block(struct thread *t) {
+    return call_unchanged(t, false);
+}
+
+long call_blocks(struct thread *t) {
+    return call_unchanged(t, true);
+}
+
+long call_direct(struct thread *t) {
+    long args[6];
+    call_args(t, args);
+    return sys_args(call_number(t), args);
+}
+
+long call_refuse(struct thread *t) {
+    (void)t;
+    return -ENOSYS;
+}

@@ -1,0 +1,209 @@
+// Calls that change the address space: they serve stacks, patch new code, and keep track of shared memory.
+#include "sched/os/ranges.h"
+#include "sched/stack.h"
+#include "shim/call.h"
+#include "shim/mappings.h"
+#include "shim/patch/patch.h"
+#include "shim/signal.h"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/shm.h>
+
+struct lock mappings_lock;
+static struct ranges shared;
+static _Atomic bool any_shared, incomplete;
+
+// Notes what the range now is. Without memory to note it in, the kernel is asked from then on.
+static void record(uintptr_t start, size_t size, bool is_shared) {
+    if (!is_shared && !any_shared)
+        return;
+    lock_acquire(&mappings_lock);
+    if (ranges_reserve(&shared)) {
+        ranges_remove(&shared, start, start + page_round_up(size));
+        if (is_shared)
+            ranges_add(&shared, (struct range){start, start + page_round_up(size), NULL});
+    } else {
+        incomplete = true;
+    }
+    any_shared = shared.length;
+    lock_release(&mappings_lock);
+}
+
+void mappings_adopt(uintptr_t start, uintptr_t end) {
+    record(start, end - start, true);
+}
+
+void mappings_adopted(bool complete) {
+    incomplete |= !complete;
+}
+
+// Only a shared mapping can be duplicated.
+static bool kernel_says_shared(uintptr_t address) {
+    long copy = sys(SYS_mremap, address & -(uintptr_t)PAGE_BYTES, 0, PAGE_BYTES, MREMAP_MAYMOVE);
+    return !sys_failed(copy) && sys(SYS_munmap, copy, PAGE_BYTES) == 0;
+}
+
+bool mapping_is_shared(uintptr_t address) {
+    if (unlikely(load_relaxed(&incomplete)))
+        return !stack_owns(address) && kernel_says_shared(address);
+    if (!load_relaxed(&any_shared))
+        return false;
+    lock_acquire(&mappings_lock);
+    bool found = ranges_find(&shared, address, address + 1);
+    lock_release(&mappings_lock);
+    return found;
+}
+
+// Before the kernel can give the range to someone else.
+static void forget(uintptr_t start, size_t size) {
+    if (start % PAGE_BYTES || !size || start + size < start)
+        return;
+    stack_disturb(start, size, false);
+    record(start, size, false);
+    patch_forget(start, size);
+}
+
+static void patch_new_code(struct thread *t, uintptr_t start) {
+    _Alignas(64) char vector_state[16384]; // the decoder uses vector registers
+    context_frame_save((uintptr_t)vector_state);
+    patch_mapping(start, (size_t)call_arg(t, 1), (int)call_arg(t, 2), (int)call_arg(t, 4), call_arg(t, 5));
+    context_frame_restore((uintptr_t)vector_state);
+    patch_counts(&weft_root.sites_patched, &weft_root.sites_skipped);
+}
+
+// Natively the kernel's limit on threads comes first, and so users have never met this one.
+static long explain_if_out_of_mappings(const struct thread *t, long result) {
+    static _Atomic bool explained;
+    struct rlimit space = {0}, data = {0};
+    if (likely(result != -ENOMEM) || !t->creating || weft_root.g_count < 10000)
+        return result;
+    sys(SYS_prlimit64, 0, RLIMIT_AS, 0, &space);
+    sys(SYS_prlimit64, 0, RLIMIT_DATA, 0, &data);
+    if ((space.rlim_cur & data.rlim_cur) == RLIM_INFINITY && !atomic_exchange(&explained, true))
+        text_print("weft: no mappings left for thread stacks: raise the sysctl vm.max_map_count to two for "
+                   "each thread\n");
+    return result;
+}
+
+long call_mmap(struct thread *t) {
+    size_t size = (size_t)call_arg(t, 1);
+    int protection = (int)call_arg(t, 2), flags = (int)call_arg(t, 3);
+    bool for_stack = t->creating && !call_arg(t, 0) && flags == (MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK);
+    uintptr_t stack = for_stack && protection == PROT_NONE ? stack_alloc(size) : 0;
+    if (stack)
+        return (long)stack;
+    bool may_block = !(flags & MAP_ANONYMOUS) || flags & (MAP_POPULATE | MAP_LOCKED);
+    long start = may_block ? call_may_block(t) : call_direct(t);
+    if (sys_failed(start))
+        return explain_if_out_of_mappings(t, start);
+    if (flags & MAP_FIXED)
+        forget((uintptr_t)start, size);
+    if (flags & MAP_SHARED)
+        record((uintptr_t)start, size, true);
+    else if (for_stack)
+        sys(SYS_madvise, start, size, MADV_NOHUGEPAGE); // implied only from Linux 6.7
+    else if (protection & PROT_EXEC && !(flags & MAP_ANONYMOUS) && !t->g.domain->filter)
+        patch_new_code(t, (uintptr_t)start);
+    return start;
+}
+
+long call_munmap(struct thread *t) {
+    if (stack_free((uintptr_t)call_arg(t, 0), (size_t)call_arg(t, 1)))
+        return 0;
+    forget((uintptr_t)call_arg(t, 0), (size_t)call_arg(t, 1));
+    return call_direct(t);
+}
+
+long call_mprotect(struct thread *t) {
+    uintptr_t start = (uintptr_t)call_arg(t, 0);
+    size_t size = (size_t)call_arg(t, 1);
+    int protection = (int)call_arg(t, 2);
+    if (t->creating && protection & PROT_WRITE && stack_open(start, size) && !(protection & PROT_EXEC))
+        return 0;
+    stack_disturb(start, size, protection != PROT_NONE);
+    return explain_if_out_of_mappings(t, call_direct(t));
+}
+
+long call_madvise(struct thread *t) {
+    uintptr_t start = (uintptr_t)call_arg(t, 0);
+    int advice = (int)call_arg(t, 2);
+    if (advice != MADV_DONTNEED && advice != MADV_FREE) {
+        stack_disturb(start, (size_t)call_arg(t, 1), false);
+        return call_may_block(t);
+    }
+    bool exiting = load_relaxed(&t->mask) & SIGNAL_BIT(SIGNAL_CANCEL);
+    return exiting && t->stack && stack_can_skip_sweep(t->stack, start) ? 0 : call_direct(t);
+}
+
+long call_mremap(struct thread *t) {
+    enum { DONT_UNMAP = 4 };
+    uintptr_t old = (uintptr_t)call_arg(t, 0);
+    bool is_shared = !incomplete && mapping_is_shared(old);
+    long start = call_direct(t);
+    if (sys_failed(start))
+        return start;
+    if (is_shared && !(call_arg(t, 3) & DONT_UNMAP))
+        record(old, (size_t)call_arg(t, 1), false);
+    record((uintptr_t)start, (size_t)call_arg(t, 2), is_shared);
+    return start;
+}
+
+long call_shmat(struct thread *t) {
+    struct shmid_ds segment = {0};
+    long start = call_direct(t);
+    if (!sys_failed(start) && sys(SYS_shmctl, call_arg(t, 0), IPC_STAT, &segment) == 0)
+        record((uintptr_t)start, segment.shm_segsz, true);
+    return start;
+}
+
+long call_shmdt(struct thread *t) {
+    uintptr_t start = (uintptr_t)call_arg(t, 0);
+    long result = call_direct(t);
+    lock_acquire(&mappings_lock);
+    const struct range *range = result == 0 ? ranges_find(&shared, start, start + 1) : NULL;
+    if (range && range->start == start)
+        ranges_remove(&shared, start, range->end);
+    lock_release(&mappings_lock);
+    return result;
+}
+
+long call_mlock(struct thread *t) {
+    stack_disturb((uintptr_t)call_arg(t, 0), (size_t)call_arg(t, 1), false);
+    return call_may_block(t);
+}
+
+long call_mlockall(struct thread *t) {
+    stack_retire_slabs();
+    return call_may_block(t);
+}
+
+// A slab's unused slots would count against a limit on memory.
+long call_set_limit(struct thread *t) {
+    int first = call_number(t) == SYS_prlimit64;
+    long args[6];
+    uint64_t limit = RLIM_INFINITY;
+    call_args(t, args);
+    bool ours = !first || thread_find(t, (int)args[0]);
+    if (first && ours)
+        args[0] = 0;
+    if (ours && (args[first] == RLIMIT_AS || args[first] == RLIMIT_DATA) && args[first + 1] &&
+        user_get64(&limit, (uintptr_t)args[first + 1]) && limit != RLIM_INFINITY)
+        stack_retire_slabs();
+    return sys_args(call_number(t), args);
+}
+
+long call_pkey_alloc(struct thread *t) {
+    long key = call_direct(t);
+    if (key >= 0)
+        context_use_keys();
+    return key;
+}
+
+bool program_tidy(void) {
+    return stack_trim();
+}
+
+long call_is_shared(struct thread *t) {
+    return mapping_is_shared((uintptr_t)call_arg(t, 0));
+}

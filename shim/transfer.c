@@ -1,0 +1,269 @@
+// The read, write, receive and send families.
+#include "shim/io.h"
+#include "shim/procfs.h"
+#include "shim/signal.h"
+#include "shim/socket.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+
+enum {
+    LONGEST_TRANSFER = 0x7ffff000, // the kernel's
+    HANGUPS = POLLHUP | POLLRDHUP,
+    // With these a call never waits, or waits in a way that cannot be pieced together.
+    NEVER_WAITS = MSG_DONTWAIT | MSG_ERRQUEUE,
+    SENDS_SPECIALLY = MSG_FASTOPEN | MSG_ZEROCOPY | MSG_OOB,
+};
+
+// What is left of a call's buffers.
+struct rest {
+    struct iovec parts[IOV_MAX];
+    struct msghdr message;
+    size_t size;
+};
+
+static bool has_one_buffer(long number) {
+    return number == SYS_read || number == SYS_write || number == SYS_recvfrom || number == SYS_sendto;
+}
+
+static bool has_message(long number) {
+    return number == SYS_recvmsg || number == SYS_sendmsg;
+}
+
+static int flags_of(const struct thread *t) {
+    long number = call_number(t);
+    return has_message(number)                              ? (int)call_arg(t, 2)
+           : number == SYS_recvfrom || number == SYS_sendto ? (int)call_arg(t, 3)
+                                                            : 0;
+}
+
+static bool find_rest(const struct thread *t, size_t done, struct rest *rest) {
+    struct msghdr given = {.msg_iov = (struct iovec *)call_arg(t, 1), .msg_iovlen = (size_t)call_arg(t, 2)};
+    if (has_one_buffer(call_number(t))) {
+        rest->parts[0] = (struct iovec){given.msg_iov, given.msg_iovlen};
+        given.msg_iovlen = 1;
+    } else if ((has_message(call_number(t)) && !user_read(&given, (uintptr_t)call_arg(t, 1), sizeof given)) ||
+               given.msg_iovlen > IOV_MAX ||
+               !user_read(rest->parts, (uintptr_t)given.msg_iov, given.msg_iovlen * sizeof(struct iovec))) {
+        return false;
+    }
+    size_t room = LONGEST_TRANSFER - done;
+    rest->message = (struct msghdr){.msg_iov = rest->parts, .msg_iovlen = given.msg_iovlen};
+    rest->size = 0;
+    for (struct iovec *part = rest->parts; part < rest->parts + given.msg_iovlen; part++) {
+        size_t skipped = done < part->iov_len ? done : part->iov_len;
+        done -= skipped;
+        part->iov_base = (char *)part->iov_base + skipped;
+        part->iov_len =
+            part->iov_len - skipped < room - rest->size ? part->iov_len - skipped : room - rest->size;
+        rest->size += part->iov_len;
+    }
+    return true;
+}
+
+static __attribute__((noinline)) size_t size_of_parts(const struct thread *t) {
+    struct rest rest;
+    return find_rest(t, 0, &rest) ? rest.size : 0;
+}
+
+static size_t whole_size(const struct thread *t) {
+    size_t size = (size_t)call_arg(t, 2);
+    return !has_one_buffer(call_number(t)) ? size_of_parts(t)
+           : size < LONGEST_TRANSFER       ? size
+                                           : LONGEST_TRANSFER;
+}
+
+static long expect_more(struct io *io, long result) {
+    io->more = result > 0 && io->done + (size_t)result < whole_size(io->t);
+    return result;
+}
+
+// Goes on from `done`, or starts a call whose buffers are not in the form that the kernel needs.
+static __attribute__((noinline)) long transfer_rest(struct io *io, enum direction direction, bool blocking) {
+    struct rest rest;
+    if (!find_rest(io->t, io->done, &rest) || rest.size == 0)
+        return io->done ? 0 : IO_IN_KERNEL;
+    long number = direction == READING ? SYS_preadv2 : SYS_pwritev2;
+    long args[6] = {io->fd, (long)rest.parts,         (long)rest.message.msg_iovlen, -1,
+                    0,      blocking ? 0 : RWF_NOWAIT};
+    if (io->file->kind == FILE_SOCKET) {
+        number = direction == READING ? SYS_recvmsg : SYS_sendmsg;
+        args[1] = (long)&rest.message;
+        args[2] = flags_of(io->t) | (blocking ? 0 : MSG_DONTWAIT) |
+                  (io->done && direction == WRITING ? MSG_NOSIGNAL : 0);
+    }
+    return blocking ? kernel_call(io->t, number, args, false) : sys_args(number, args);
+}
+
+static inline long try_socket(struct io *io, enum direction direction) {
+    const struct thread *t = io->t;
+    long number = call_number(t), flags = flags_of(t) | MSG_DONTWAIT;
+    if (unlikely(io->done))
+        return transfer_rest(io, direction, false);
+    if (number == SYS_read || number == SYS_write)
+        return likely(call_arg(t, 2)) ? sys(direction == READING ? SYS_recvfrom : SYS_sendto, io->fd,
+                                            call_arg(t, 1), call_arg(t, 2), flags)
+                                      : IO_IN_KERNEL;
+    if (has_one_buffer(number))
+        return sys(number, io->fd, call_arg(t, 1), call_arg(t, 2), flags, call_arg(t, 4), call_arg(t, 5));
+    return has_message(number) ? sys(number, io->fd, call_arg(t, 1), flags)
+                               : transfer_rest(io, direction, false);
+}
+
+// Pipes and the like: RWF_NOWAIT where the kernel has it, and otherwise only once they poll as ready.
+static long try_other(struct io *io, enum direction direction) {
+    struct file *file = io->file;
+    long number = call_number(io->t);
+    if (number != SYS_read && number != SYS_write && number != SYS_readv && number != SYS_writev &&
+        number != SYS_preadv2 && number != SYS_pwritev2)
+        return IO_IN_KERNEL;
+    if (!file->notes.no_nowait) {
+        long result = transfer_rest(io, direction, false);
+        if (result != -EOPNOTSUPP)
+            return result;
+        file->notes.no_nowait = true;
+    }
+    size_t smallest = file->kind == FILE_SIGNALS  ? sizeof(struct signalfd_siginfo)
+                      : file->kind == FILE_EVENTS ? sizeof(uint64_t)
+                                                  : 1;
+    long wrong_way =
+        (sys(SYS_fcntl, io->fd, F_GETFL) & O_ACCMODE) == (direction == READING ? O_WRONLY : O_RDONLY);
+    if (wrong_way || whole_size(io->t) < smallest || descriptor_patience(file, io->fd, direction) == 0)
+        return IO_IN_KERNEL;
+    long refusal = io_pass_gate(io, direction, true);
+    return refusal ? refusal : IO_IN_KERNEL;
+}
+
+// The kernel cannot see the signals that are pending here, so they are lent to it for one record at a time.
+static long read_lent_signals(struct io *io) {
+    struct thread *t = io->t;
+    struct signalfd_siginfo record;
+    struct pollfd entry = {.fd = io->fd, .events = POLLIN};
+    size_t done = 0;
+    if (call_number(t) != SYS_read)
+        return 0;
+    for (uint64_t lent; (size_t)call_arg(t, 2) - done >= sizeof record && (lent = signal_lend(t));
+         done += sizeof record) {
+        bool got = sys(SYS_poll, &entry, 1, 0) > 0 && sys(SYS_read, io->fd, &record, sizeof record) > 0;
+        signal_take_back(t, lent, got ? (int)record.ssi_signo : 0);
+        if (!got)
+            break;
+        if (!user_write((uintptr_t)call_arg(t, 1) + done, &record, sizeof record))
+            return done ? (long)done : -EFAULT;
+    }
+    return (long)done;
+}
+
+// After a short read of plain TCP the next would only fail, unless something other than data has happened.
+static inline bool ends_drained(const struct io *io) {
+    const struct file *file = io->file;
+    return file->notes.plain_tcp && descriptor_is_sole(file) && !load_relaxed(&file->troubles) &&
+           has_one_buffer(call_number(io->t)) && !flags_of(io->t);
+}
+
+static bool wants_control_data(const struct thread *t) {
+    uint64_t size = 0;
+    return call_number(t) == SYS_recvmsg &&
+           user_get64(&size, (uintptr_t)call_arg(t, 1) + offsetof(struct msghdr, msg_controllen)) && size;
+}
+
+static long try_receive(struct io *io) {
+    struct thread *t = io->t;
+    struct file *file = io->file;
+    int flags = flags_of(t);
+    bool all = flags & MSG_WAITALL && file->notes.stream;
+    if (unlikely(flags & (NEVER_WAITS | MSG_OOB) || (all && (flags & MSG_PEEK || wants_control_data(t))) ||
+                 (load_relaxed(&descriptor_low_water_used) && descriptor_has_low_water(io->fd))))
+        return IO_IN_KERNEL;
+    bool plain = ends_drained(io);
+    if (plain && !t->waiting && call_arg(t, 2) && !file->notes.nonblocking &&
+        file_is_quiet(file, io->version, POLLIN) && !signal_is_due(t))
+        return -EAGAIN;
+    long result = try_socket(io, READING);
+    if (plain && result > 0 && result < call_arg(t, 2))
+        file_mark_quiet(file, io->version, POLLIN | POLLRDNORM | POLLPRI | POLLRDHUP);
+    if (unlikely(result == -ENOTSOCK || (result == -EAGAIN && load_relaxed(&file->troubles) & HANGUPS)))
+        return IO_IN_KERNEL; // a datagram socket that has been shut down says so only to a blocking call
+    return all ? expect_more(io, result) : result;
+}
+
+static long try_read(struct io *io) {
+    unsigned kind = load_relaxed(&io->file->kind);
+    if (likely(kind == FILE_SOCKET))
+        return try_receive(io);
+    long result = kind == FILE_SIGNALS ? read_lent_signals(io) : 0;
+    return result ? result : try_other(io, READING);
+}
+
+static long block_read(struct io *io) {
+    long result = io->file && io->file->kind == FILE_SIGNALS ? read_lent_signals(io) : 0;
+    if (result)
+        return result;
+    return io->done ? transfer_rest(io, READING, true) : io_call_unchanged(io, false);
+}
+
+static long try_write(struct io *io) {
+    const struct file *file = io->file;
+    unsigned kind = load_relaxed(&file->kind);
+    if (unlikely(kind != FILE_SOCKET))
+        return kind == FILE_PIPE ? expect_more(io, try_other(io, WRITING)) : IO_IN_KERNEL;
+    if (unlikely(flags_of(io->t) & (NEVER_WAITS | SENDS_SPECIALLY)))
+        return IO_IN_KERNEL;
+    if (unlikely(io->done) && load_relaxed(&file->troubles) & POLLHUP)
+        return 0; // the error is for the next call
+    long result = try_socket(io, WRITING);
+    if (likely(file->notes.stream))
+        return unlikely(result == -ENOTSOCK) ? IO_IN_KERNEL : expect_more(io, result);
+    // Polling says nothing about the queue of a peer that is named in the call.
+    bool addressed =
+        call_number(io->t) == SYS_sendmsg || (call_number(io->t) == SYS_sendto && call_arg(io->t, 4));
+    return result == -EAGAIN && addressed ? IO_IN_KERNEL : result;
+}
+
+static long block_write(struct io *io) {
+    struct thread *t = io->t;
+    if (unlikely(io->file && load_relaxed(&io->file->kind) == FILE_THREAD_NAME) &&
+        call_number(t) == SYS_write)
+        return procfs_write_name(t, io->file);
+    long result = io->done ? transfer_rest(io, WRITING, true) : io_call_unchanged(io, false);
+    if (result <= 0 || io->done + (size_t)result >= whole_size(t))
+        return result;
+    // Weft's own signal must not cut a write short, and a pipe that broke midway has raised SIGPIPE.
+    io->more = load_relaxed(&m_self()->interrupted) && !machine_self()->inbox_pending && !signal_is_due(t) &&
+               !(flags_of(t) & MSG_DONTWAIT);
+    if (!io->file || io->file->kind != FILE_SOCKET)
+        signal_collect(t);
+    io->more &= io->file != NULL;
+    return result;
+}
+
+static const struct io_method reading = {READING, WEFT_WAIT_READ, try_read, block_read, 0};
+static const struct io_method writing = {WRITING, WEFT_WAIT_WRITE, try_write, block_write, 0};
+
+long call_read(struct thread *t) {
+    const struct file *file = file_peek(call_arg(t, 0));
+    if (likely(!file || load_relaxed(&file->kind) != FILE_SIGNALS) &&
+        likely(!load_relaxed(&t->any_signal_wakes)))
+        return io_run(t, &reading);
+    t->any_signal_wakes = true;
+    long result = io_run(t, &reading);
+    t->any_signal_wakes = call_is_unfinished(result);
+    return result;
+}
+
+long call_write(struct thread *t) {
+    if (unlikely(call_number(t) == SYS_sendmsg) && !t->waiting)
+        socket_note_passed_files((uintptr_t)call_arg(t, 1));
+    return io_run(t, &writing);
+}
+
+// preadv2 and pwritev2 at the current position with no flags are readv and writev.
+long call_vector2(struct thread *t) {
+    if (call_arg(t, 3) != -1 || (int)call_arg(t, 5))
+        return call_may_block(t);
+    return call_number(t) == SYS_preadv2 ? call_read(t) : call_write(t);
+}
