@@ -17,6 +17,12 @@ static const struct command {
     {"ab", ab_main, "Compare a server or a command natively and under Weft"},
     {"probe", probe_main, "Compare what threads cost natively and under Weft"},
     {"load", load_main, "Load a loopback server and check its replies"},
+    {"ps", ps_main, "List the processes that have Weft loaded"},
+    {"stat", stat_main, "Count a process's threads and say what they are doing"},
+    {"top", top_main, "Watch a process's Ps and busiest threads"},
+    {"stacks", stacks_main, "Print the backtrace of every thread, live or from a core"},
+    {"trace", trace_main, "Record a timeline of a process's scheduling"},
+    {"doctor", doctor_main, "Check this machine's limits, and print the fixes"},
 };
 
 enum { COMMAND_COUNT = sizeof commands / sizeof *commands };

@@ -22,5 +22,8 @@ weft_dependencies = [jansson, libm, cc.find_library('http_parser', has_headers: 
 
 subdir('programs')
 
+subdir('inspect')
+subdir('gdb')
+
 weft = executable('weft', weft_sources, settings_source, c_args: weft_args, dependencies: weft_dependencies,
   include_directories: root, install: true)
