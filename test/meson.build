@@ -8,5 +8,6 @@ subdir('patch')
 subdir('stress')
 if get_option('tools')
   subdir('command')
+  subdir('inspect')
   subdir('bench')
 endif

@@ -1,0 +1,82 @@
+// `weft doctor`.
+#include "test/inspect/harness.h"
+
+#include <sys/prctl.h>
+
+TEST(a_small_load_passes) {
+    struct result result = shell("weft doctor --connections 10 -- \"$SUBJECT\"");
+    EXPECT_RESULT(result, 0, out, "subject can be preloaded");
+    EXPECT(!strstr(result.out, "fix:"));
+}
+
+TEST(the_command_is_not_run) {
+    EXPECT_EQ(shell("weft doctor --connections 10 -- touch ran; test -e ran").status, 1);
+}
+
+TEST(the_printed_fix_for_open_files_works) {
+    struct result result = shell("ulimit -Sn 64; weft doctor --connections 100");
+    EXPECT_RESULT(result, 1, out, "fix: ulimit -Sn 200,");
+    OK(shell("ulimit -Sn 200; weft doctor --connections 100").status);
+    EXPECT_RESULT(shell("ulimit -n 64; weft doctor --connections 100"), 1, out, "LimitNOFILE=200");
+}
+
+TEST(a_huge_load_needs_more_ports) {
+    EXPECT_IN(shell("weft doctor --connections 10000000").out, "fix: spread outgoing connections");
+}
+
+TEST(stacks_need_address_space) {
+    EXPECT_RESULT(shell("ulimit -s 8192; ulimit -v 500000; weft doctor --connections 100"), 1, out,
+                  "fix: ulimit -v unlimited");
+}
+
+TEST(an_old_kernel_is_named) {
+    EXPECT_RESULT(shell("setarch --uname-2.6 weft doctor --connections 10"), 1, out, "fix: boot Linux 5.11");
+}
+
+TEST(without_guard_regions_mappings_count) {
+    deny_call(SYS_madvise, EINVAL);
+    EXPECT_RESULT(shell("weft doctor --connections 100000 | grep mappings"), 0, out, "; 205000 wanted");
+}
+
+TEST(a_refusal_of_dispatch_is_found) {
+    deny_call(SYS_prctl, EPERM);
+    EXPECT_RESULT(shell("weft doctor --connections 10"), 1, out, "Syscall User Dispatch is refused");
+}
+
+static bool can_ban_executable_memory(void) {
+    return kernel_is_at_least(6, 3);
+}
+
+TEST(a_ban_on_executable_memory_is_found, .needs = can_ban_executable_memory) {
+    enum { SET_MDWE = 65, REFUSE_EXEC_GAIN = 1 }; // older headers lack these
+    OK(prctl(SET_MDWE, REFUSE_EXEC_GAIN, 0, 0, 0));
+    EXPECT_RESULT(shell("weft doctor --connections 10"), 1, out, "MemoryDenyWriteExecute=no");
+}
+
+TEST(bad_settings_are_found) {
+    EXPECT_RESULT(shell("GOMAXPROCS=many weft doctor --connections 10"), 1, out, "fix: unset GOMAXPROCS");
+    EXPECT_RESULT(shell("WEFT_ONLY=other weft doctor --connections 10 -- true"), 0, out,
+                  "WEFT_ONLY does not name it");
+}
+
+TEST(a_command_that_cannot_be_preloaded_is_found) {
+    EXPECT_RESULT(shell("weft doctor --connections 10 -- /sbin/ldconfig"), 1, out, "is statically linked");
+    EXPECT_RESULT(shell("weft doctor --connections 10 -- no-such-command"), 1, out,
+                  "cannot run no-such-command");
+}
+
+// A private mount namespace shows the command other settings without changing the machine's.
+TEST(low_settings_get_their_sysctl, .needs = has_namespaces) {
+    struct result result = shell(
+        "unshare --mount sh -c 'mount -t tmpfs none /proc && mkdir -p /proc/sys/vm /proc/sys/net/core "
+        "/proc/sys/net/ipv4 &&"
+        " cd /proc && echo 2 >sys/vm/overcommit_memory && echo 128 >sys/net/core/somaxconn &&"
+        " echo 5000 5099 >sys/net/ipv4/ip_local_port_range &&"
+        " printf \"MemAvailable: 2048 kB\\nCommitLimit: 4096 kB\\nCommitted_AS: 1024 kB\\n\" >meminfo &&"
+        " weft doctor --connections 500'");
+    EXPECT_RESULT(result, 1, out, "fix: mount -t proc proc /proc");
+    EXPECT_IN(result.out, "fix: sysctl -w vm.overcommit_memory=0");
+    EXPECT_IN(result.out, "fix: sysctl -w net.core.somaxconn=500");
+    EXPECT_IN(result.out, "fix: sysctl -w net.ipv4.ip_local_port_range='1024 65535'");
+    EXPECT_IN(result.out, "fix: free or add 9 MiB");
+}
