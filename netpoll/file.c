@@ -6,8 +6,10 @@
 #include "sched/m.h"
 #include "sched/os/alloc.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #define NEXT_GENERATION (UINT64_C(1) << 32)
 
@@ -20,6 +22,7 @@ enum {
 
 struct file *_Atomic *_Atomic file_chunks[FILE_LIMIT / FILE_CHUNK];
 static struct lock table_lock; // a leaf
+struct lock file_limit_lock;
 static struct file *free_files;
 static struct rlimit narrow_limit;
 static bool widened;
@@ -107,10 +110,14 @@ struct file *file_opened_lock(int fd) {
     return file;
 }
 
+static void widen_to(rlim_t soft) {
+    struct rlimit wide = {soft < narrow_limit.rlim_max ? soft : narrow_limit.rlim_max, narrow_limit.rlim_max};
+    widened = sys(SYS_prlimit64, 0, RLIMIT_NOFILE, &wide, 0) == 0;
+}
+
 void hidden_widen(void) {
     sys(SYS_prlimit64, 0, RLIMIT_NOFILE, 0, &narrow_limit);
-    struct rlimit wide = {narrow_limit.rlim_cur + ROOM, narrow_limit.rlim_max};
-    widened = sys(SYS_prlimit64, 0, RLIMIT_NOFILE, &wide, 0) == 0;
+    widen_to(narrow_limit.rlim_cur + ROOM);
 }
 
 void hidden_narrow(void) {
@@ -119,15 +126,29 @@ void hidden_narrow(void) {
     widened = false;
 }
 
+// The last resort. Another thread might get a number above its limit meanwhile, which harms it less than
+// losing its file would harm the waiter.
+static long duplicate_above_limit(int fd) {
+    lock_acquire(&file_limit_lock);
+    sys(SYS_prlimit64, 0, RLIMIT_NOFILE, 0, &narrow_limit);
+    widen_to(RLIM_INFINITY);
+    long copy = sys(SYS_fcntl, fd, F_DUPFD_CLOEXEC, narrow_limit.rlim_cur);
+    hidden_narrow();
+    lock_release(&file_limit_lock);
+    return copy;
+}
+
 static int duplicate_high(int fd) {
     struct rlimit limit = {0};
+    long copy = -EMFILE;
     sys(SYS_prlimit64, 0, RLIMIT_NOFILE, 0, &limit);
     long start = limit.rlim_cur > HIGHEST_START + ROOM ? HIGHEST_START : (long)limit.rlim_cur - ROOM;
-    for (;; start /= 2) {
-        long copy = sys(SYS_fcntl, fd, F_DUPFD_CLOEXEC, start > 3 ? start : 3);
-        if (copy >= 0 || start <= 3)
-            return copy >= 0 ? (int)copy : -1;
-    }
+    for (; copy < 0 && start > STDERR_FILENO;
+         start = start > STDERR_FILENO + 1 ? (start + STDERR_FILENO + 1) / 2 : 0)
+        copy = sys(SYS_fcntl, fd, F_DUPFD_CLOEXEC, start);
+    if (copy < 0 && limit.rlim_cur < limit.rlim_max)
+        copy = duplicate_above_limit(fd);
+    return copy >= 0 ? (int)copy : -1;
 }
 
 // Gives the record a hidden copy of its descriptor. The old number is left open, with no record.

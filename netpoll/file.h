@@ -93,6 +93,8 @@ bool hidden_vacate(int fd);
 // Lets the caller, the process's only thread, open descriptors above the program's limit until it narrows.
 void hidden_widen(void);
 void hidden_narrow(void);
+// Held while RLIMIT_NOFILE may not be the program's: take it to read or set that, and across fork.
+extern struct lock file_limit_lock;
 
 // A number may change under its user. So an M announces the one that it is about to use, and whoever moves
 // the file waits for, and if need be interrupts, every M that has announced the old one.

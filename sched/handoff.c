@@ -97,7 +97,7 @@ bool handoff_try(struct m *m, long call) {
     if (!p)
         return true;
     m->pub.p = NULL;
-    m_set_role(m, WEFT_M_SPARE); // it still counts as one that could serve a P
+
     if (!pass_on(m->pub.domain, p)) {
         p_attach(m, p);
         return false;

@@ -173,7 +173,7 @@ static bool is_at_cap(const struct domain *domain) {
     if (!settings.max_threads || workers <= settings.max_threads)
         return false;
     for (struct m *m = weft_root.ms; m; m = m->pub.next)
-        if (m->pub.domain == domain && (m->pub.role == WEFT_M_WORKING || m->pub.role == WEFT_M_SPARE))
+        if (m->pub.domain == domain && (m->pub.role == WEFT_M_WORKING || m->pub.role == WEFT_M_BLOCKED))
             return true;
     return false;
 }

@@ -172,6 +172,8 @@ struct g *sched_place(struct m *m, struct g *g) {
         m_set_role(m, WEFT_M_OWNED);
         return g;
     }
+    if (m->owned)
+        observe_charge(m, g); // no monitor samples an owned M
     m->owned = false;
     if (m->pub.p)
         return g;

@@ -97,8 +97,7 @@ static void prepare(void) {
         stack_retire_slabs();
 }
 
-// An alternate stack cannot be replaced by a thread that is running on it.
-static const char *adopt_main(struct thread *t) {
+static void adopt_main(struct thread *t) {
     size_t size = 0;
     t->g.pub.tls = (uintptr_t)__builtin_thread_pointer();
     t->locks = thread_early_locks;
@@ -106,20 +105,19 @@ static const char *adopt_main(struct thread *t) {
     sys(SYS_prctl, PR_GET_NAME, t->g.pub.name);
     sys(SYS_get_robust_list, 0, &t->robust_list, &size);
     sys(SYS_sigaltstack, 0, &t->alternate_stack);
-    return t->alternate_stack.ss_flags & SS_ONSTACK
-               ? "the first thread was started on an alternate signal stack"
-               : NULL;
+    t->alternate_stack.ss_flags &= ~SS_ONSTACK;
 }
 
 // With every signal blocked.
 static const char *start(struct thread *t) {
     const char *cause =
         program_owns_dispatch ? "the program uses Syscall User Dispatch" : survey_obstacle(inherited_filters);
-    if (cause || (cause = adopt_main(t)))
+    if (cause)
         return cause;
     if (sys(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_OFF, 0, 0, 0) < 0)
         return "the kernel has no Syscall User Dispatch, which needs Linux 5.11";
     prepare();
+    adopt_main(t);
     struct m *m = m_alloc();
     if (!m || !runtime_start(t, m, NULL))
         cause = "there is no memory left";
@@ -131,10 +129,8 @@ static const char *start(struct thread *t) {
     }
     patch_counts(&weft_root.sites_patched, &weft_root.sites_skipped);
     unregister_rseq();
-    action_adopt_all();
     weft_root.status = WEFT_ACTIVE;
-    m->pub.in_runtime = 0;
-    program_start_m(m);
+    runtime_call(CALL_ADOPT, 0, 0, 0);
     return NULL;
 }
 

@@ -27,6 +27,7 @@ enum {
     CALL_LOCK_TO_M,
     CALL_REGISTER_ROBUST_LIST,
     CALL_IS_SHARED,
+    CALL_ADOPT,
     CALL_FUNCTIONS_END
 };
 
@@ -77,7 +78,7 @@ long kernel_call(struct thread *t, long number, const long args[6], bool blocks)
 #define CALL(number, name, treatment, handler) call_handler call_##handler;
 #include "shim/calls.def"
 #undef CALL
-call_handler call_settle, call_lock_to_m, call_register_robust_list, call_is_shared;
+call_handler call_settle, call_lock_to_m, call_register_robust_list, call_is_shared, call_adopt;
 
 struct call {
     char name[24];

@@ -15,10 +15,7 @@ const struct call calls[WEFT_CALLS] = {
 };
 
 static call_handler *const functions[CALL_FUNCTIONS_END - CALL_FIRST_FUNCTION] = {
-    call_settle,
-    call_lock_to_m,
-    call_register_robust_list,
-    call_is_shared,
+    call_settle, call_lock_to_m, call_register_robust_list, call_is_shared, call_adopt,
 };
 
 static inline long dispatch(struct thread *t) {

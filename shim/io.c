@@ -27,6 +27,7 @@ static void begin(struct thread *t, enum direction direction) {
     t->wait.io.wait =
         (struct file_wait){.g = &t->g, .events = (uint16_t)events_for(direction), .queue = direction};
     t->wait.io.done = 0;
+    t->wait.io.timed_out = -EAGAIN;
     t->wait.io.in_kernel = t->wait.io.timed = false;
 }
 
@@ -71,7 +72,7 @@ static long await(struct io *io, const struct io_method *method) {
         if (patience != NEVER)
             t->deadline = time_add(clock_now(), patience);
     } else if (call_time_left(t) <= 0) {
-        return end(io, method->timed_out ? method->timed_out : -EAGAIN);
+        return end(io, t->wait.io.timed_out);
     }
     if (unlikely(signal_is_due(t)))
         return end(io, t->deadline == NEVER ? -ERESTARTSYS : -ERESTARTNOHAND);

@@ -25,7 +25,6 @@ struct io_method {
     long (*attempt)(struct io *io);
     // Makes the rest of the call in the kernel.
     long (*block)(struct io *io);
-    long timed_out; // the result when a timeout expires, if not -EAGAIN
 };
 
 long io_run(struct thread *t, const struct io_method *method);

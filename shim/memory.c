@@ -190,7 +190,10 @@ long call_set_limit(struct thread *t) {
     if (ours && (args[first] == RLIMIT_AS || args[first] == RLIMIT_DATA) && args[first + 1] &&
         user_get64(&limit, (uintptr_t)args[first + 1]) && limit != RLIM_INFINITY)
         stack_retire_slabs();
-    return sys_args(call_number(t), args);
+    lock_acquire(&file_limit_lock);
+    long result = sys_args(call_number(t), args);
+    lock_release(&file_limit_lock);
+    return result;
 }
 
 long call_pkey_alloc(struct thread *t) {

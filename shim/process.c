@@ -5,6 +5,7 @@
 #include "sched/domain.h"
 #include "sched/g.h"
 #include "sched/m.h"
+#include "sched/observe.h"
 #include "sched/os/alloc.h"
 #include "sched/stack.h"
 #include "shim/clone.h"
@@ -32,7 +33,8 @@ static struct lock children_lock;
 static struct child *children[CHILD_BUCKETS];
 
 // What a child of fork goes on using, in lock order.
-static struct lock *const inherited_locks[] = {&action_lock, &mappings_lock, &stack_lock, &alloc_lock};
+static struct lock *const inherited_locks[] = {&file_limit_lock, &action_lock, &mappings_lock, &stack_lock,
+                                               &alloc_lock};
 
 uintptr_t runtime_code_start, runtime_code_size;
 
@@ -100,6 +102,16 @@ bool runtime_start(struct thread *t, struct m *m, const struct domain *parent) {
     t->tied = t->call_pinned = t->visiting = t->owns_pi = false;
     t->requests = NULL;
     return true;
+}
+
+// The last step of activation. It runs on the M's stack: the kernel would not replace an alternate stack that
+// is in use.
+long call_adopt(struct thread *t) {
+    action_adopt_all();
+    signal_adopt_pending(t);
+    observe_charge(m_self(), &t->g);
+    program_start_m(m_self());
+    return 0;
 }
 
 // The other threads vanished in mid-stride, so all that they could have been changing starts afresh.

@@ -1,5 +1,5 @@
 // Calls that take a path. One that names a thread's directory under /proc is given the directory of a
-// kernel thread in the same domain, except that `comm` holds the thread's own name.
+// kernel thread in the same domain, except that `comm`, `stat` and `status` show its own name, id and state.
 #include "shim/procfs.h"
 
 #include "sched/g.h"
@@ -9,7 +9,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { PATH_BYTES = 256 };
+enum { PATH_BYTES = 256, REPORT_BYTES = 8192 };
 
 // The thread that the path is about, if any, and the rest of the path.
 static struct thread *parse(struct thread *t, const char **path, bool *is_link) {
@@ -27,12 +27,65 @@ static struct thread *parse(struct thread *t, const char **path, bool *is_link) 
     return thread_of(g_find(id));
 }
 
-static long open_name(const struct thread *owner, long flags) {
-    char line[sizeof owner->g.pub.name + 1];
-    long fd = sys(SYS_memfd_create, "comm", flags & O_CLOEXEC ? MFD_CLOEXEC : 0);
+static long open_text(const char *text, size_t length, long flags) {
+    long fd = sys(SYS_memfd_create, "proc", flags & O_CLOEXEC ? MFD_CLOEXEC : 0);
     if (fd >= 0)
-        sys(SYS_pwrite64, fd, line, text_format(line, sizeof line, "%s\n", owner->g.pub.name), 0);
+        sys(SYS_pwrite64, fd, text, length, 0);
     return fd;
+}
+
+static long open_name(const struct g *owner, long flags) {
+    char line[sizeof owner->pub.name + 1];
+    return open_text(line, text_format(line, sizeof line, "%s\n", owner->pub.name), flags);
+}
+
+static const char *state_of(const struct g *g) {
+    return g->pub.state == WEFT_G_PARKED || g->pub.state == WEFT_G_IN_KERNEL ? "S (sleeping)" : "R (running)";
+}
+
+static size_t rewrite_stat(const struct g *owner, const char *real, char *text) {
+    const char *rest = real;
+    for (const char *at = real; *at; at++)
+        if (*at == ')' && at[1] && at[2])
+            rest = at + 3;
+    return text_format(text, REPORT_BYTES, "%ld (%s) %s%s", (long)owner->pub.id, owner->pub.name,
+                       (char[2]){*state_of(owner)}, rest);
+}
+
+static size_t rewrite_status(const struct g *owner, char *real, char *text) {
+    size_t length = 0;
+    for (char *next = real; *next;) {
+        const char *line = next;
+        while (*next && *next != '\n')
+            next++;
+        if (*next)
+            *next++ = '\0';
+        char *to = text + length;
+        size_t room = REPORT_BYTES - length;
+        if (text_skip(&line, "Name:"))
+            length += text_format(to, room, "Name:\t%s\n", owner->pub.name);
+        else if (text_skip(&line, "State:"))
+            length += text_format(to, room, "State:\t%s\n", state_of(owner));
+        else if (text_skip(&line, "Pid:"))
+            length += text_format(to, room, "Pid:\t%ld\n", (long)owner->pub.id);
+        else
+            length += text_format(to, room, "%s\n", line);
+    }
+    return length;
+}
+
+// Swaps an open `stat` or `status` for a copy with the thread's own id, name and state.
+static long personalise(long fd, const struct g *owner, bool is_stat, long flags) {
+    char real[REPORT_BYTES], text[REPORT_BYTES];
+    long length = sys(SYS_read, fd, real, sizeof real - 1);
+    sys(SYS_close, fd);
+    real[length > 0 ? length : 0] = '\0';
+    return open_text(text, is_stat ? rewrite_stat(owner, real, text) : rewrite_status(owner, real, text),
+                     flags);
+}
+
+static bool is_text(const char *text, const char *other) {
+    return text_skip(&text, other) && !*text;
 }
 
 long procfs_write_name(struct thread *t, const struct file *file) {
@@ -76,8 +129,7 @@ static long with_path(struct thread *t, int path_arg, bool opens) {
         owner = parse(t, &rest, &is_link);
     if (owner && is_link && (number == SYS_readlink || number == SYS_readlinkat))
         return read_own_link(t, path_arg);
-    const char *after_name = rest;
-    bool names = owner && opens && text_skip(&after_name, "/comm") && !*after_name;
+    bool names = owner && opens && is_text(rest, "/comm");
     if (owner && !g_is_main(&owner->g)) {
         long tid = thread_real_id(t, owner);
         text_format(real, sizeof real, "/proc/self/task/%ld%s", tid ? tid : m_self()->pub.tid, rest);
@@ -86,8 +138,11 @@ static long with_path(struct thread *t, int path_arg, bool opens) {
         text_format(real, sizeof real, "/proc/self/task/%ld%s", (long)process_id, rest);
         args[path_arg] = (long)real;
     }
-    long fd = names && !g_is_main(&owner->g) ? open_name(owner, args[path_arg + 1])
+    long fd = names && !g_is_main(&owner->g) ? open_name(&owner->g, args[path_arg + 1])
                                              : kernel_call(t, number, args, false);
+    if (owner && !g_is_main(&owner->g) && opens && fd >= 0 &&
+        (is_text(rest, "/stat") || is_text(rest, "/status")))
+        fd = personalise(fd, &owner->g, is_text(rest, "/stat"), args[path_arg + 1]);
     if (opens && fd >= 0)
         descriptor_opened(t, fd, names ? FILE_THREAD_NAME : FILE_UNKNOWN,
                           (struct file_notes){.thread_id = names ? owner->g.pub.id : 0});

@@ -90,6 +90,8 @@ struct file *signal_router_file(void);
 
 // Takes what the kernel has sent this M for the call just made: SIGPIPE or SIGXFSZ.
 void signal_collect(struct thread *t);
+// At activation: main is about to leave the kernel thread that its pending signals are queued on.
+void signal_adopt_pending(struct thread *t);
 void signal_serve_inbox(void);
 long signal_take_from_kernel(uint64_t set, siginfo_t *info);
 

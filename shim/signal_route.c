@@ -186,6 +186,23 @@ void signal_collect(struct thread *t) {
         signal_process(&info);
 }
 
+static bool is_for_this_thread(const struct thread *t, const siginfo_t *info) {
+    if (info->si_code == SI_TKILL || (info->si_signo == SIGSYS && info->si_code == CODE_SECCOMP))
+        return true;
+    if (SIGNAL_BIT(info->si_signo) & CAUSED_BY_CALLS)
+        return info->si_code == SI_USER && info->si_pid == process_id;
+    // The kernel does not say whether a timer or a descriptor named this thread, but only a tied one can be.
+    bool from_kernel = info->si_code == SI_TIMER || info->si_signo == SIGIO || info->si_signo == SIGURG ||
+                       (info->si_code > 0 && info->si_code != SI_KERNEL && info->si_signo != SIGCHLD);
+    return (t->tied && from_kernel) || info->si_signo == SIGPROF || info->si_signo == SIGVTALRM;
+}
+
+void signal_adopt_pending(struct thread *t) {
+    siginfo_t info;
+    while (signal_take_from_kernel(t->mask, &info) > 0)
+        queue_add_locked(is_for_this_thread(t, &info) ? &t->signals : &process_signals, &info);
+}
+
 void program_take_signal(struct m *m, const siginfo_t *info, ucontext_t *context, bool fault) {
     struct machine *machine = (struct machine *)m;
     if (fault) {
@@ -200,17 +217,6 @@ void program_take_signal(struct m *m, const siginfo_t *info, ucontext_t *context
     // No more until the inbox has been emptied.
     *(uint64_t *)&context->uc_sigmask |= ~SIGNALS_OPEN;
     machine->real_mask = 0;
-}
-
-static bool is_for_this_thread(const struct thread *t, const siginfo_t *info) {
-    if (info->si_code == SI_TKILL || (info->si_signo == SIGSYS && info->si_code == CODE_SECCOMP))
-        return true;
-    if (SIGNAL_BIT(info->si_signo) & CAUSED_BY_CALLS)
-        return info->si_code == SI_USER && info->si_pid == process_id;
-    // The kernel does not say whether a timer or a descriptor named this thread, but only a tied one can be.
-    bool from_kernel = info->si_code == SI_TIMER || info->si_signo == SIGIO || info->si_signo == SIGURG ||
-                       (info->si_code > 0 && info->si_code != SI_KERNEL && info->si_signo != SIGCHLD);
-    return (t->tied && from_kernel) || info->si_signo == SIGPROF || info->si_signo == SIGVTALRM;
 }
 
 void signal_serve_inbox(void) {

@@ -2,6 +2,7 @@
 #include "shim/socket.h"
 
 #include "shim/io.h"
+#include "shim/rest.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -61,7 +62,7 @@ static long block_accept(struct io *io) {
 }
 
 long call_accept(struct thread *t) {
-    static const struct io_method accepting = {READING, WEFT_WAIT_ACCEPT, try_accept, block_accept, 0};
+    static const struct io_method accepting = {READING, WEFT_WAIT_ACCEPT, try_accept, block_accept};
     return io_run(t, &accepting);
 }
 
@@ -92,12 +93,15 @@ static long try_connect(struct io *io) {
         io->file->notes.plain_tcp = io->file->notes.tcp;
     if (result == -EAGAIN && t->wait.io.wait.in_gate)
         return IO_IN_KERNEL; // a Unix listener's backlog is full, which polling does not show
-    return result == -EINPROGRESS || result == -EALREADY ? -EAGAIN : result;
+    if (result != -EINPROGRESS && result != -EALREADY)
+        return result;
+    if (!t->wait.io.timed)
+        t->wait.io.timed_out = (int)result;
+    return -EAGAIN;
 }
 
 long call_connect(struct thread *t) {
-    static const struct io_method connecting = {WRITING, WEFT_WAIT_CONNECT, try_connect, io_block_unchanged,
-                                                -EINPROGRESS};
+    static const struct io_method connecting = {WRITING, WEFT_WAIT_CONNECT, try_connect, io_block_unchanged};
     struct file *file = t->waiting ? NULL : file_peek(call_arg(t, 0));
     if (file) // it may have been polled while unconnected, which shows as a hang-up
         file_forget_troubles(file);
@@ -127,7 +131,7 @@ static long block_sendfile(struct io *io) {
 }
 
 long call_sendfile(struct thread *t) {
-    static const struct io_method sending = {WRITING, WEFT_WAIT_WRITE, try_sendfile, block_sendfile, 0};
+    static const struct io_method sending = {WRITING, WEFT_WAIT_WRITE, try_sendfile, block_sendfile};
     return io_run(t, &sending);
 }
 
@@ -139,19 +143,38 @@ static void messages_args(const struct io *io, long args[6]) {
     args[2] = (long)(((unsigned)args[2] < UIO_MAXIOV ? (unsigned)args[2] : UIO_MAXIOV) - io->done);
 }
 
+// On a stream the kernel may have sent only part of the last message, whose length records how much.
+// Returns 0 once it is whole.
+static long finish_message(const struct io *io, size_t index) {
+    uintptr_t message = (uintptr_t)call_arg(io->t, 1) + index * sizeof(struct mmsghdr);
+    uintptr_t length = message + offsetof(struct mmsghdr, msg_len);
+    struct rest rest;
+    uint32_t sent = 0;
+    while (user_get32(&sent, length) && rest_of_message(&rest, message, sent) && rest.size) {
+        long result = sys(SYS_sendmsg, io->fd, &rest.message, MSG_DONTWAIT | MSG_NOSIGNAL);
+        if (result < 0 || !user_put32(length, sent + (uint32_t)result))
+            return result < 0 ? result : -EFAULT;
+    }
+    return 0;
+}
+
 static long try_messages(struct io *io) {
     long args[6];
     bool receiving = call_number(io->t) == SYS_recvmmsg;
     messages_args(io, args);
     if (io->file->kind != FILE_SOCKET ||
         args[3] & ~(long)(MSG_WAITFORONE | MSG_NOSIGNAL | MSG_CMSG_CLOEXEC | MSG_TRUNC) ||
-        (receiving ? args[4] || descriptor_low_water_used : io->file->notes.stream))
+        (receiving && (args[4] || descriptor_low_water_used)))
         return IO_IN_KERNEL;
+    bool streams = !receiving && io->file->notes.stream;
+    long result = streams && io->done ? finish_message(io, io->done - 1) : 0;
+    if (result < 0)
+        return result;
     args[3] |= MSG_DONTWAIT;
-    long result = sys_args(call_number(io->t), args);
-    io->more = result > 0 && result < args[2] && !(args[3] & MSG_WAITFORONE);
-    return result == -EAGAIN && (!receiving || io->file->troubles & (POLLHUP | POLLRDHUP)) ? IO_IN_KERNEL
-                                                                                           : result;
+    result = sys_args(call_number(io->t), args);
+    io->more = result > 0 && (streams || (result < args[2] && !(args[3] & MSG_WAITFORONE)));
+    bool pollable = streams || (receiving && !(io->file->troubles & (POLLHUP | POLLRDHUP)));
+    return result == -EAGAIN && !pollable ? IO_IN_KERNEL : result;
 }
 
 static long block_messages(struct io *io) {
@@ -161,12 +184,12 @@ static long block_messages(struct io *io) {
 }
 
 long call_recvmmsg(struct thread *t) {
-    static const struct io_method receiving = {READING, WEFT_WAIT_READ, try_messages, block_messages, 0};
+    static const struct io_method receiving = {READING, WEFT_WAIT_READ, try_messages, block_messages};
     return io_run(t, &receiving);
 }
 
 long call_sendmmsg(struct thread *t) {
-    static const struct io_method sending = {WRITING, WEFT_WAIT_WRITE, try_messages, block_messages, 0};
+    static const struct io_method sending = {WRITING, WEFT_WAIT_WRITE, try_messages, block_messages};
     for (unsigned i = 0; !t->waiting && i < (unsigned)call_arg(t, 2) && i < UIO_MAXIOV; i++)
         socket_note_passed_files((uintptr_t)call_arg(t, 1) + i * sizeof(struct mmsghdr));
     return io_run(t, &sending);

@@ -42,6 +42,7 @@ struct thread {
         struct {
             struct file_wait wait;
             size_t done;
+            int timed_out; // the result if it does
             bool in_kernel, timed;
         } io;
         struct {

@@ -1,29 +1,23 @@
 // The read, write, receive and send families.
 #include "shim/io.h"
 #include "shim/procfs.h"
+#include "shim/rest.h"
 #include "shim/signal.h"
 #include "shim/socket.h"
 
 #include <fcntl.h>
-#include <limits.h>
+
 #include <poll.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 
 enum {
-    LONGEST_TRANSFER = 0x7ffff000, // the kernel's
+
     HANGUPS = POLLHUP | POLLRDHUP,
     // With these a call never waits, or waits in a way that cannot be pieced together.
     NEVER_WAITS = MSG_DONTWAIT | MSG_ERRQUEUE,
     SENDS_SPECIALLY = MSG_FASTOPEN | MSG_ZEROCOPY | MSG_OOB,
-};
-
-// What is left of a call's buffers.
-struct rest {
-    struct iovec parts[IOV_MAX];
-    struct msghdr message;
-    size_t size;
 };
 
 static bool has_one_buffer(long number) {
@@ -42,27 +36,12 @@ static int flags_of(const struct thread *t) {
 }
 
 static bool find_rest(const struct thread *t, size_t done, struct rest *rest) {
-    struct msghdr given = {.msg_iov = (struct iovec *)call_arg(t, 1), .msg_iovlen = (size_t)call_arg(t, 2)};
-    if (has_one_buffer(call_number(t))) {
-        rest->parts[0] = (struct iovec){given.msg_iov, given.msg_iovlen};
-        given.msg_iovlen = 1;
-    } else if ((has_message(call_number(t)) && !user_read(&given, (uintptr_t)call_arg(t, 1), sizeof given)) ||
-               given.msg_iovlen > IOV_MAX ||
-               !user_read(rest->parts, (uintptr_t)given.msg_iov, given.msg_iovlen * sizeof(struct iovec))) {
-        return false;
-    }
-    size_t room = LONGEST_TRANSFER - done;
-    rest->message = (struct msghdr){.msg_iov = rest->parts, .msg_iovlen = given.msg_iovlen};
-    rest->size = 0;
-    for (struct iovec *part = rest->parts; part < rest->parts + given.msg_iovlen; part++) {
-        size_t skipped = done < part->iov_len ? done : part->iov_len;
-        done -= skipped;
-        part->iov_base = (char *)part->iov_base + skipped;
-        part->iov_len =
-            part->iov_len - skipped < room - rest->size ? part->iov_len - skipped : room - rest->size;
-        rest->size += part->iov_len;
-    }
-    return true;
+    struct iovec only = {(void *)call_arg(t, 1), (size_t)call_arg(t, 2)};
+    if (has_one_buffer(call_number(t)))
+        return rest_of_vector(rest, (uintptr_t)&only, 1, done);
+    if (has_message(call_number(t)))
+        return rest_of_message(rest, (uintptr_t)call_arg(t, 1), done);
+    return rest_of_vector(rest, (uintptr_t)call_arg(t, 1), (size_t)call_arg(t, 2), done);
 }
 
 static __attribute__((noinline)) size_t size_of_parts(const struct thread *t) {
@@ -241,8 +220,8 @@ static long block_write(struct io *io) {
     return result;
 }
 
-static const struct io_method reading = {READING, WEFT_WAIT_READ, try_read, block_read, 0};
-static const struct io_method writing = {WRITING, WEFT_WAIT_WRITE, try_write, block_write, 0};
+static const struct io_method reading = {READING, WEFT_WAIT_READ, try_read, block_read};
+static const struct io_method writing = {WRITING, WEFT_WAIT_WRITE, try_write, block_write};
 
 long call_read(struct thread *t) {
     const struct file *file = file_peek(call_arg(t, 0));
