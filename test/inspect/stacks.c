@@ -163,12 +163,23 @@ TEST(a_core_has_the_same_backtraces, .needs = dumps_core_here) {
     EXPECT_IN(calls_of(report, "spinner"), " spin_forever spinner ");
     EXPECT_IN(calls_of(report, "subject"), " crash obey main ");
 
+    EXPECT(!strstr(shell("weft stacks --core core").err, "missing"));
+
     OK(shell("cp /bin/sh subject").status);
     EXPECT_RESULT(shell("weft stacks --core core"), 0, err, "subject is missing or has changed");
     OK(shell("truncate -s 100000 core").status);
     EXPECT_RESULT(shell("weft stacks --core core"), 1, err, "cut short");
     OK(shell("truncate -s 200 core").status);
     EXPECT_RESULT(shell("weft stacks --core core"), 1, err, "cut short");
+}
+
+TEST(gcore_keeps_every_thread_or_the_loss_is_reported) {
+    struct subject subject = launch("ulimit -s 1024; exec weft run --require -- \"$SUBJECT\" 20");
+    await_blocked(&subject);
+    OK(shell("gdb -nx -batch -p %d -ex 'gcore core'", subject.pid).status);
+    struct result result = shell("weft stacks --core core --json");
+    if (figure(parse(result), "threads", NULL) != THREADS)
+        EXPECT_IN(result.err, "threads are missing");
 }
 
 // The script is found beside the library, and does without its debug information.

@@ -58,6 +58,7 @@ static void read_chunk(struct target *target, struct snapshot *snapshot, uint64_
         struct weft_g *g = &gs[i];
         require(target, transfers[i].got == sizeof *g, "a G cannot be read");
         require(target, g->state < WEFT_G_STATES && g->reason < WEFT_WAIT_COUNT, "a G's state is unknown");
+        snapshot->blank_count += g->id == 0 && g->tls == 0;
         if (g->state == WEFT_G_DEAD)
             continue;
         g->name[sizeof g->name - 1] = '\0';

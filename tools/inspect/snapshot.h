@@ -28,6 +28,7 @@ struct snapshot {
     struct m_copy *ms; // dead ones too, by address
     struct p_copy *ps; // of the domains in use, by domain and id
     size_t g_count, m_count, p_count;
+    size_t blank_count; // records of Gs that have never been written, or that a core has lost
     struct tally tally;
 };
 

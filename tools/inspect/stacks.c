@@ -115,6 +115,11 @@ int stacks_main(int argc, char **argv) {
     struct target *target = request.core ? target_open_core(request.core) : target_open_process(request.pid);
     snapshot_require_active(target);
     struct capture capture = capture_take(target);
+    if (target->core && capture.snapshot->blank_count > 0)
+        cli_warn(
+            "up to %zu threads are missing, as their records in %s are blank; gcore cannot copy memory that "
+            "has guard regions, but a core from the kernel can",
+            capture.snapshot->blank_count, request.core);
     struct report report = {.target = target, .objects = objects_new(target), .capture = &capture};
     struct unwinder *unwinder = unwinder_new(target, report.objects);
 
