@@ -5,6 +5,7 @@
 #include "sched/stack.h"
 #include "shim/clone.h"
 #include "shim/mappings.h"
+#include "shim/next.h"
 #include "shim/patch/patch.h"
 #include "shim/pin.h"
 #include "shim/signal.h"
@@ -21,6 +22,7 @@
 
 enum { REQUIRE_FAILED = 125, MOST_COMPLAINTS = 8 };
 
+static const char no_memory[] = "there is no memory left";
 static struct thread main_thread;
 static bool loaded;
 static long inherited_filters;
@@ -29,10 +31,6 @@ static size_t complaint_count;
 
 unsigned thread_early_locks;
 bool program_owns_dispatch;
-
-void *next_definition(void *_Atomic *cache, const char *name) {
-    return *cache = dlsym(RTLD_NEXT, name);
-}
 
 static void note_complaint(const char *name, const char *accepted) {
     complaints[complaint_count].name = name;
@@ -57,6 +55,7 @@ __attribute__((constructor)) static void load(void) {
         return;
     int error = errno;
     loaded = true;
+    next_resolve_all();
     settings_load(&settings, note_complaint);
     if (settings.off)
         stay_native(WEFT_OFF, "WEFT=off");
@@ -119,13 +118,10 @@ static const char *start(struct thread *t) {
     prepare();
     adopt_main(t);
     struct m *m = m_alloc();
-    if (!m || !runtime_start(t, m, NULL))
-        cause = "there is no memory left";
-    else if (patch_loaded_objects((void *)activate_slowly) < 0)
-        cause = "mprotect is refused, as under MemoryDenyWriteExecute";
-    if (cause) {
+    int error = m && runtime_start(t, m, NULL) ? patch_loaded_objects((void *)activate_slowly) : -ENOMEM;
+    if (error) {
         cpu_set_self(NULL);
-        return cause;
+        return error == -ENOMEM ? no_memory : "mprotect is refused, as under MemoryDenyWriteExecute";
     }
     patch_counts(&weft_root.sites_patched, &weft_root.sites_skipped);
     unregister_rseq();
@@ -138,20 +134,23 @@ bool activate_slowly(void) {
     static _Atomic bool begun;
     load();
     if (weft_root.status != WEFT_NO_THREADS_YET || atomic_exchange(&begun, true))
-        return is_active();
+        return true;
     int error = errno;
     for (size_t i = 0; i < complaint_count; i++)
         text_print("weft: ignoring %s: it must be %s\n", complaints[i].name, complaints[i].accepted);
+    complaint_count = 0;
     main_thread.mask = m_set_real_mask(~UINT64_C(0));
     const char *cause = start(&main_thread);
     errno = error;
     if (!cause)
         return true;
     m_set_real_mask(main_thread.mask);
+    if (cause == no_memory)
+        return begun = false;
     stay_native(WEFT_STOOD_DOWN, cause);
     if (!settings.require) {
         text_print("weft: standing down, threads stay native: %s\n", cause);
-        return false;
+        return true;
     }
     text_print("weft: cannot run and WEFT_REQUIRE is set: %s\n", cause);
     _exit(REQUIRE_FAILED);

@@ -3,7 +3,7 @@
 
 #include "sched/sched.h"
 
-// Call before anything that may start a thread. Returns whether Weft is running the process.
+// Call before anything that may start a thread. It fails only for lack of memory, and may be tried again.
 bool activate_slowly(void);
 
 static inline bool is_active(void) {
@@ -17,13 +17,4 @@ static inline bool activate(void) {
 // No call reads this setting back, so the wrapper of prctl notes it.
 extern bool program_owns_dispatch;
 
-// The next definition of a function that Weft interposes. `*cache` starts as NULL.
-void *next_definition(void *_Atomic *cache, const char *name);
-
 #define EXPORT __attribute__((visibility("default")))
-#define NEXT(function)                                                                                       \
-    __extension__({                                                                                          \
-        static void *_Atomic cache;                                                                          \
-        void *known = load_relaxed(&cache);                                                                  \
-        (__typeof__(&(function)))(likely(known) ? known : next_definition(&cache, #function));               \
-    })

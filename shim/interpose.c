@@ -3,6 +3,7 @@
 
 #include "shim/activate.h"
 #include "shim/call.h"
+#include "shim/next.h"
 #include "shim/pin.h"
 
 #include <aio.h>
@@ -21,7 +22,8 @@ static void set_creating(bool creating) {
 
 EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*start)(void *),
                           void *argument) {
-    activate();
+    if (!activate())
+        return EAGAIN;
     set_creating(true);
     int error = NEXT(pthread_create)(thread, attributes, start, argument);
     set_creating(false);
@@ -29,32 +31,38 @@ EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, v
 }
 
 EXPORT int thrd_create(thrd_t *thread, thrd_start_t start, void *argument) {
-    activate();
+    if (!activate())
+        return thrd_nomem;
     set_creating(true);
     int result = NEXT(thrd_create)(thread, start, argument);
     set_creating(false);
     return result;
 }
 
-static void activate_for(const struct sigevent *event) {
-    if (event && event->sigev_notify == SIGEV_THREAD)
-        activate();
+static int lack_resources(int result) {
+    errno = EAGAIN;
+    return result;
+}
+
+static bool activate_for(const struct sigevent *event) {
+    return !event || event->sigev_notify != SIGEV_THREAD || activate();
 }
 
 EXPORT int timer_create(clockid_t clock, struct sigevent *event, timer_t *timer) {
-    activate_for(event);
-    return NEXT(timer_create)(clock, event, timer);
+    return activate_for(event) ? NEXT(timer_create)(clock, event, timer) : lack_resources(-1);
 }
 
 EXPORT int mq_notify(mqd_t queue, const struct sigevent *event) {
-    activate_for(event);
-    return NEXT(mq_notify)(queue, event);
+    return activate_for(event) ? NEXT(mq_notify)(queue, event) : lack_resources(-1);
+}
+
+EXPORT int getaddrinfo_a(int mode, struct gaicb *list[], int length, struct sigevent *event) {
+    return activate() ? NEXT(getaddrinfo_a)(mode, list, length, event) : lack_resources(EAI_AGAIN);
 }
 
 #define STARTS_THREADS(function, parameters, arguments)                                                      \
     EXPORT int function parameters {                                                                         \
-        activate();                                                                                          \
-        return NEXT(function) arguments;                                                                     \
+        return activate() ? NEXT(function) arguments : lack_resources(-1);                                   \
     }
 
 STARTS_THREADS(aio_read, (struct aiocb * request), (request))
@@ -66,8 +74,6 @@ STARTS_THREADS(aio_fsync64, (int operation, struct aiocb64 *request), (operation
 STARTS_THREADS(lio_listio, (int mode, struct aiocb *const list[], int length, struct sigevent *event),
                (mode, list, length, event))
 STARTS_THREADS(lio_listio64, (int mode, struct aiocb64 *const list[], int length, struct sigevent *event),
-               (mode, list, length, event))
-STARTS_THREADS(getaddrinfo_a, (int mode, struct gaicb *list[], int length, struct sigevent *event),
                (mode, list, length, event))
 
 EXPORT int prctl(int option, ...) {

@@ -1,6 +1,6 @@
 subdir('patch')
 
-hosted_sources += patch_sources + files('activate.c', 'api.c', 'interpose.c', 'shared_lock.c', 'survey.c')
+hosted_sources += patch_sources + files('activate.c', 'api.c', 'interpose.c', 'next.c', 'shared_lock.c', 'survey.c')
 runtime_sources += files(
   'cpu_clock.c', 'descriptor.c', 'entry.c', 'futex.c', 'futex2.c', 'futex_pi.c', 'futex_queue.c', 'io.c',
   'kernel.c', 'memory.c', 'pin.c', 'poll.c', 'prctl.c', 'process.c', 'procfs.c', 'request.c', 'rest.c', 'seccomp.c',

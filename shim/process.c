@@ -38,6 +38,12 @@ static struct lock *const inherited_locks[] = {&file_limit_lock, &action_lock, &
 
 uintptr_t runtime_code_start, runtime_code_size;
 
+static struct { int pid, id, real_id; } forker;
+
+int process_real_id(int pid, int id) {
+    return pid == forker.pid && id == forker.id ? forker.real_id : id;
+}
+
 static void remember_child(struct thread *t, int pid) {
     struct child *child = alloc(sizeof *child); // without it, the thread just keeps its M
     if (!child)
@@ -117,6 +123,9 @@ long call_adopt(struct thread *t) {
 // The other threads vanished in mid-stride, so all that they could have been changing starts afresh.
 static void become_child(struct thread *t, const struct clone *clone) {
     struct m *m = m_self();
+    forker.pid = process_id;
+    forker.id = t->g.pub.id;
+    forker.real_id = m->pub.tid;
     patch_after_fork();
     futex_table_reset();
     file_table_reset(!(clone->flags & CLONE_FILES));

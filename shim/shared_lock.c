@@ -3,6 +3,7 @@
 
 #include "shim/activate.h"
 #include "shim/call.h"
+#include "shim/next.h"
 
 static int *id_in_glibc(const struct thread *t) {
     return (int *)(t->g.pub.tls + (uintptr_t)thread_id_offset);

@@ -57,12 +57,14 @@ static bool accepts(struct g *g, int number) {
 }
 
 static struct g *find_running_taker(int number) {
+    struct g *chosen = NULL;
+    uint32_t seen = 0;
     for (struct m *m = weft_root.ms; m; m = m->pub.next) {
         struct g *g = m->pub.g;
-        if (accepts(g, number) && g->pub.state == WEFT_G_RUNNING)
-            return g;
+        if (accepts(g, number) && g->pub.state == WEFT_G_RUNNING && m_random(m_self()) % ++seen == 0)
+            chosen = g;
     }
-    return NULL;
+    return chosen;
 }
 
 // Main first, as in the kernel, except that a profiling timer is for a thread that is using the CPU.
@@ -139,6 +141,25 @@ static void set_unwatched_locked(uint64_t unwatched) {
     hazard_clear(HAZARD_OWN);
 }
 
+static bool is_for_this_thread(const struct thread *t, const siginfo_t *info) {
+    if (info->si_code == SI_TKILL || (info->si_signo == SIGSYS && info->si_code == CODE_SECCOMP))
+        return true;
+    if (SIGNAL_BIT(info->si_signo) & CAUSED_BY_CALLS)
+        return info->si_code == SI_USER && info->si_pid == process_id;
+    // The kernel does not say whether a timer or a descriptor named this thread, but only a tied one can be.
+    bool from_kernel = info->si_code == SI_TIMER || info->si_signo == SIGIO || info->si_signo == SIGURG ||
+                       (info->si_code > 0 && info->si_code != SI_KERNEL && info->si_signo != SIGCHLD);
+    return t->tied && from_kernel;
+}
+
+// For a signal that this M has taken from the kernel, which may have been aimed at it.
+static void pass_on(const siginfo_t *info) {
+    struct m *m = m_self();
+    struct thread *t = thread_of(m->leader ? weft_root.main_g : m->pub.g);
+    if (!t || !is_for_this_thread(t, info) || signal_thread(t, t->g.pub.id, info) == -ESRCH)
+        signal_process(info);
+}
+
 // Returns the signals that had to stay in the kernel.
 static uint64_t route_once_locked(void) {
     uint64_t left = 0;
@@ -146,12 +167,8 @@ static uint64_t route_once_locked(void) {
         int number = __builtin_ffsl((long)set);
         siginfo_t info;
         while (!(process_signals.pending & SIGNAL_BIT(number)) && find_taker(number) &&
-               signal_take_from_kernel(SIGNAL_BIT(number), &info) > 0) {
-            if (info.si_code == SI_TKILL && m_self()->leader) // from another process, for main alone
-                signal_thread(thread_of(weft_root.main_g), process_id, &info);
-            else
-                signal_process(&info);
-        }
+               signal_take_from_kernel(SIGNAL_BIT(number), &info) > 0)
+            pass_on(&info);
         left |= SIGNAL_BIT(number);
     }
     return left ? left & pending_in_kernel() : 0;
@@ -186,21 +203,13 @@ void signal_collect(struct thread *t) {
         signal_process(&info);
 }
 
-static bool is_for_this_thread(const struct thread *t, const siginfo_t *info) {
-    if (info->si_code == SI_TKILL || (info->si_signo == SIGSYS && info->si_code == CODE_SECCOMP))
-        return true;
-    if (SIGNAL_BIT(info->si_signo) & CAUSED_BY_CALLS)
-        return info->si_code == SI_USER && info->si_pid == process_id;
-    // The kernel does not say whether a timer or a descriptor named this thread, but only a tied one can be.
-    bool from_kernel = info->si_code == SI_TIMER || info->si_signo == SIGIO || info->si_signo == SIGURG ||
-                       (info->si_code > 0 && info->si_code != SI_KERNEL && info->si_signo != SIGCHLD);
-    return (t->tied && from_kernel) || info->si_signo == SIGPROF || info->si_signo == SIGVTALRM;
-}
-
 void signal_adopt_pending(struct thread *t) {
     siginfo_t info;
-    while (signal_take_from_kernel(t->mask, &info) > 0)
-        queue_add_locked(is_for_this_thread(t, &info) ? &t->signals : &process_signals, &info);
+    while (signal_take_from_kernel(t->mask, &info) > 0) {
+        bool own = info.si_code == SI_TKILL ||
+                   (is_for_this_thread(t, &info) && !(t->signals.pending & SIGNAL_BIT(info.si_signo)));
+        queue_add_locked(own ? &t->signals : &process_signals, &info);
+    }
 }
 
 void program_take_signal(struct m *m, const siginfo_t *info, ucontext_t *context, bool fault) {
@@ -222,14 +231,12 @@ void program_take_signal(struct m *m, const siginfo_t *info, ucontext_t *context
 void signal_serve_inbox(void) {
     struct machine *machine = machine_self();
     struct thread *t = thread_of(machine->m.pub.g);
-    struct thread *addressee = t ? t : machine->m.leader ? thread_of(weft_root.main_g) : NULL;
+
     for (uint64_t set = load_relaxed(&machine->inbox_pending); set; set &= set - 1) {
         int number = __builtin_ffsl((long)set);
         siginfo_t info = machine->inbox[number - 1];
         machine->inbox_pending &= ~SIGNAL_BIT(number);
-        if (!addressee || !is_for_this_thread(addressee, &info) ||
-            signal_thread(addressee, addressee->g.pub.id, &info) == -ESRCH)
-            signal_process(&info);
+        pass_on(&info);
     }
     if (machine->m.pub.role != WEFT_M_MONITOR)
         signal_sync_mask(t);

@@ -1,6 +1,6 @@
 // kill, tgkill and their relatives.
 #include "sched/g.h"
-#include "shim/call.h"
+#include "shim/clone.h"
 #include "shim/signal.h"
 
 #define TERMINAL_STOPS (SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU))
@@ -67,7 +67,8 @@ long call_tkill(struct thread *t) {
 
 long call_tgkill(struct thread *t) {
     if ((int)call_arg(t, 0) != process_id)
-        return call_direct(t);
+        return sys(SYS_tgkill, call_arg(t, 0), process_real_id((int)call_arg(t, 0), (int)call_arg(t, 1)),
+                   call_arg(t, 2));
     siginfo_t info = from_us((int)call_arg(t, 2), SI_TKILL);
     return send_to_thread(t, (int)call_arg(t, 1), &info);
 }

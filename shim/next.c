@@ -1,0 +1,22 @@
+// Finding the definitions that Weft's interposed functions stand in front of.
+#include "shim/next.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
+extern struct next __start_weft_next[], __stop_weft_next[];
+
+void *next_resolve(struct next *next) {
+    // Before glibc 2.36, RTLD_NEXT finds the oldest version, and the oldest condvars are another type.
+    void *address =
+        strncmp(next->name, "pthread_cond_", strlen("pthread_cond_")) == 0 && !strstr(next->name, "clock")
+            ? dlvsym(RTLD_NEXT, next->name, "GLIBC_2.3.2")
+            : dlsym(RTLD_NEXT, next->name);
+    return next->address = address;
+}
+
+void next_resolve_all(void) {
+    for (struct next *next = __start_weft_next; next < __stop_weft_next; next++)
+        next_resolve(next);
+}
