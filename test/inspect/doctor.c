@@ -27,6 +27,13 @@ TEST(a_huge_load_needs_more_ports) {
 TEST(stacks_need_address_space) {
     EXPECT_RESULT(shell("ulimit -s 8192; ulimit -v 500000; weft doctor --connections 100"), 1, out,
                   "fix: ulimit -v unlimited");
+    EXPECT_RESULT(shell("ulimit -s 8192; ulimit -d 500000; weft doctor --connections 100"), 1, out,
+                  "fix: ulimit -d unlimited");
+}
+
+TEST(with_limited_address_space_mappings_count) {
+    EXPECT_RESULT(shell("ulimit -v 4000000000; weft doctor --connections 100000 | grep mappings"), 0, out,
+                  "; 205000 wanted");
 }
 
 TEST(an_old_kernel_is_named) {

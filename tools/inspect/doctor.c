@@ -56,8 +56,7 @@ static const struct argp argp = {
     .parser = parse_option,
     .args_doc = "[-- COMMAND...]",
     .doc = "Check the kernel, glibc and limits, and whether COMMAND can be preloaded, and print the fix for "
-           "each "
-           "problem. Nothing is changed and COMMAND is not run.\v"
+           "each problem. Nothing is changed and COMMAND is not run.\v"
            "The exit status is 1 if any check fails; a warning does not count.\n\n"
            "Example:\n  weft doctor --connections 100000 -- stunnel",
 };
@@ -173,16 +172,50 @@ static void check_files(long connections) {
     check_sysctl("open files", "fs.file-max", (long)wanted, FAIL);
 }
 
-static void check_mappings(long connections) {
+// Both count a stack's untouched pages.
+static const struct {
+    int resource;
+    const char *what, *fix;
+} space_limits[] = {
+    {RLIMIT_AS, "address space", "ulimit -v unlimited, or LimitAS=infinity in the systemd unit"},
+    {RLIMIT_DATA, "data", "ulimit -d unlimited, or LimitDATA=infinity in the systemd unit"},
+};
+
+enum { SPACE_LIMIT_COUNT = sizeof space_limits / sizeof *space_limits };
+
+static rlim_t space_limit(size_t which) {
+    struct rlimit limit;
+    getrlimit(space_limits[which].resource, &limit);
+    return limit.rlim_cur;
+}
+
+static bool overcommit_is_strict(void) {
+    return procfs_number("/proc/sys/vm/overcommit_memory", "") == 2;
+}
+
+// Why the runtime would give each stack mappings of its own, or NULL.
+static const char *obstacle_to_slabs(void) {
     size_t size = getpagesize();
     void *page = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     bool has_guards = madvise(page, size, GUARD_INSTALL) == 0;
     munmap(page, size);
-    finding(OK, "mappings", "%s",
-            has_guards ? "the kernel has guard regions, so stacks share mappings"
-                       : "no guard regions (Linux 6.13), so each stack takes two mappings");
     if (!has_guards)
-        check_sysctl("mappings", "vm.max_map_count", 2 * connections + SPARE_MAPPINGS, FAIL);
+        return "no guard regions (Linux 6.13)";
+    for (size_t i = 0; i < SPACE_LIMIT_COUNT; i++) {
+        if (space_limit(i) != RLIM_INFINITY)
+            return "address space or data is limited";
+    }
+    return overcommit_is_strict() ? "overcommit is strict" : NULL;
+}
+
+static void check_mappings(long connections) {
+    const char *obstacle = obstacle_to_slabs();
+    if (!obstacle) {
+        finding(OK, "mappings", "the kernel has guard regions, so stacks share mappings");
+        return;
+    }
+    finding(OK, "mappings", "%s, so each stack takes two mappings", obstacle);
+    check_sysctl("mappings", "vm.max_map_count", 2 * connections + SPARE_MAPPINGS, FAIL);
 }
 
 static void check_network(long connections) {
@@ -231,7 +264,7 @@ static void check_memory(long connections) {
     }
 }
 
-// Stacks are mostly untouched address space, which two kinds of limit count in full.
+// Stacks are mostly untouched address space, which strict overcommit and two limits count in full.
 static void check_address_space(long connections) {
     pthread_attr_t defaults;
     size_t stack = 0;
@@ -240,7 +273,7 @@ static void check_address_space(long connections) {
     pthread_attr_destroy(&defaults);
     long wanted = connections * (long)(stack / 1024);
 
-    if (procfs_number("/proc/sys/vm/overcommit_memory", "") == 2) {
+    if (overcommit_is_strict()) {
         long room =
             procfs_number("/proc/meminfo", "CommitLimit:") - procfs_number("/proc/meminfo", "Committed_AS:");
         if (finding(unless(room >= wanted, FAIL), "overcommit",
@@ -249,12 +282,12 @@ static void check_address_space(long connections) {
     } else {
         finding(OK, "overcommit", "not strict, so stacks cost only the pages that they touch");
     }
-    struct rlimit limit;
-    getrlimit(RLIMIT_AS, &limit);
-    if (limit.rlim_cur / 1024 < (rlim_t)wanted) {
-        finding(FAIL, "memory", "address space is limited to %lu MiB; stacks reserve %ld MiB",
-                limit.rlim_cur >> 20, wanted / 1024);
-        fix("ulimit -v unlimited, or LimitAS=infinity in the systemd unit");
+    for (size_t i = 0; i < SPACE_LIMIT_COUNT; i++) {
+        if (space_limit(i) / 1024 >= (rlim_t)wanted)
+            continue;
+        finding(FAIL, "memory", "%s is limited to %lu MiB; stacks reserve %ld MiB", space_limits[i].what,
+                space_limit(i) >> 20, wanted / 1024);
+        fix("%s", space_limits[i].fix);
     }
 }
 
