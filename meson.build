@@ -37,6 +37,7 @@ libweft = shared_library('weft', hosted_sources, c_args: runtime_args + lto, inc
 if get_option('tools')
   subdir('tools')
 endif
+subdir('tools/packaging')
 if get_option('tests')
   subdir('test')
 endif
