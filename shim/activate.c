@@ -4,6 +4,7 @@
 #include "sched/m.h"
 #include "sched/stack.h"
 #include "shim/clone.h"
+#include "shim/direct.h"
 #include "shim/mappings.h"
 #include "shim/next.h"
 #include "shim/patch/patch.h"
@@ -127,6 +128,7 @@ static const char *start(struct thread *t) {
     unregister_rseq();
     weft_root.status = WEFT_ACTIVE;
     runtime_call(CALL_ADOPT, 0, 0, 0);
+    direct_start();
     return NULL;
 }
 

@@ -28,6 +28,11 @@ enum {
     CALL_REGISTER_ROBUST_LIST,
     CALL_IS_SHARED,
     CALL_ADOPT,
+    CALL_MUTEX_WAKE,
+    CALL_CONDVAR_WAIT,
+    CALL_CONDVAR_WAKE,
+    CALL_CONDVAR_LEAVE,
+    CALL_CONDVAR_END,
     CALL_FUNCTIONS_END
 };
 
@@ -78,7 +83,8 @@ long kernel_call(struct thread *t, long number, const long args[6], bool blocks)
 #define CALL(number, name, treatment, handler) call_handler call_##handler;
 #include "shim/calls.def"
 #undef CALL
-call_handler call_settle, call_lock_to_m, call_register_robust_list, call_is_shared, call_adopt;
+call_handler call_settle, call_lock_to_m, call_register_robust_list, call_is_shared, call_adopt,
+    call_mutex_wake, call_condvar_wait, call_condvar_wake, call_condvar_leave, call_condvar_end;
 
 struct call {
     char name[24];

@@ -15,7 +15,8 @@ const struct call calls[WEFT_CALLS] = {
 };
 
 static call_handler *const functions[CALL_FUNCTIONS_END - CALL_FIRST_FUNCTION] = {
-    call_settle, call_lock_to_m, call_register_robust_list, call_is_shared, call_adopt,
+    call_settle,     call_lock_to_m,    call_register_robust_list, call_is_shared,     call_adopt,
+    call_mutex_wake, call_condvar_wait, call_condvar_wake,         call_condvar_leave, call_condvar_end,
 };
 
 static inline long dispatch(struct thread *t) {

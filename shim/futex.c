@@ -1,6 +1,7 @@
 // futex(2), apart from priority inheritance.
 #include "shim/futex.h"
 
+#include "shim/condvar.h"
 #include "shim/mappings.h"
 #include "shim/signal.h"
 
@@ -39,9 +40,18 @@ void futex_wake_one(uintptr_t address) {
         wake(address, 1, FUTEX_BITSET_MATCH_ANY, false);
 }
 
+void futex_wake_private(uintptr_t address, long limit) {
+    wake(address, limit, FUTEX_BITSET_MATCH_ANY, true);
+}
+
+long call_mutex_wake(struct thread *t) {
+    futex_wake_private((uintptr_t)call_arg(t, 0), 1);
+    return 0;
+}
+
 static bool wake_if_stale(struct futex_waiter *first, void *everyone) {
     uint32_t value = 0;
-    if (first->pi || first->requeue_to ||
+    if (first->pi || first->requeue_to || first->address % sizeof value ||
         (!everyone && user_get32(&value, first->address) && value == first->expected))
         return false;
     futex_release_locked(first);
@@ -50,6 +60,8 @@ static bool wake_if_stale(struct futex_waiter *first, void *everyone) {
 
 void futex_sharer_starts(bool brief) {
     sharers++;
+    if (!brief)
+        condvar_end_direct_waits();
     if (!brief && !atomic_exchange(&waits_in_kernel, true))
         futex_visit_all(wake_if_stale, &waits_in_kernel);
 }

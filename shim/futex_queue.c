@@ -29,6 +29,10 @@ struct futex_bucket *futex_lock(uintptr_t address) {
     return bucket;
 }
 
+bool futex_may_have_waiters(uintptr_t address) {
+    return __atomic_load_n(&bucket_for(address)->root, __ATOMIC_RELAXED);
+}
+
 void futex_lock_two(uintptr_t a, uintptr_t b) {
     struct futex_bucket *x = bucket_for(a), *y = bucket_for(b);
     lock_acquire(x < y ? &x->lock : &y->lock);

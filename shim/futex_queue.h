@@ -28,6 +28,9 @@ static inline void futex_unlock(struct futex_bucket *bucket) {
     lock_release(&bucket->lock);
 }
 
+// Without the lock. Good only for waiters whose arrival the caller is ordered after.
+bool futex_may_have_waiters(uintptr_t address);
+
 struct futex_waiter *futex_first_locked(uintptr_t address);
 void futex_enqueue_locked(struct futex_waiter *waiter, uintptr_t address);
 void futex_dequeue_locked(struct futex_waiter *waiter);

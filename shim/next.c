@@ -2,6 +2,7 @@
 #include "shim/next.h"
 
 #include <dlfcn.h>
+#include <gnu/libc-version.h>
 #include <string.h>
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
@@ -19,4 +20,17 @@ void *next_resolve(struct next *next) {
 void next_resolve_all(void) {
     for (struct next *next = __start_weft_next; next < __stop_weft_next; next++)
         next_resolve(next);
+}
+
+static void *object_of(const void *address) {
+    struct dl_find_object object;
+    return _dl_find_object((void *)address, &object) == 0 ? object.dlfo_link_map : NULL;
+}
+
+bool next_are_all_glibc(const char *prefix) {
+    void *glibc = object_of(gnu_get_libc_version()); // a string, as a function's address may be in a PLT
+    for (struct next *next = __start_weft_next; next < __stop_weft_next; next++)
+        if (strncmp(next->name, prefix, strlen(prefix)) == 0 && object_of(next->address) != glibc)
+            return false;
+    return true;
 }

@@ -3,6 +3,8 @@
 
 #include "sched/os/sys.h"
 
+#include <stdbool.h>
+
 struct next {
     void *_Atomic address;
     const char *name;
@@ -11,6 +13,9 @@ struct next {
 void *next_resolve(struct next *next);
 // At load: later, the loader's lock could be held by a thread that waits for the caller.
 void next_resolve_all(void);
+
+// Whether no other library stands behind Weft for the functions whose names start so.
+bool next_are_all_glibc(const char *prefix);
 
 #define NEXT(function)                                                                                       \
     __extension__({                                                                                          \

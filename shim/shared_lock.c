@@ -53,36 +53,40 @@ static int unchanged(int error) {
 }
 
 // The common case is a test and a jump.
-#define WRAP(function, parameters, arguments, is_special, lock, change)                                      \
+#define DEFINE(name, function, parameters, arguments, is_special, lock, change)                              \
     static __attribute__((noinline)) int shared_##function parameters {                                      \
-        bool entered = (is_special) && shared_lock_enter(lock);                                              \
+        bool entered = shared_lock_enter(lock);                                                              \
         int error = NEXT(function) arguments;                                                                \
         shared_lock_leave(entered, change(error));                                                           \
         return error;                                                                                        \
     }                                                                                                        \
-    EXPORT int function parameters {                                                                         \
+    name parameters {                                                                                        \
         return unlikely(is_special) ? shared_##function arguments : NEXT(function) arguments;                \
     }
+#define WRAP(function, ...) DEFINE(EXPORT int function, function, __VA_ARGS__)
 #define WRAP_MUTEX(function, parameters, arguments, change)                                                  \
     WRAP(function, parameters, arguments, mutex_may_name_owner_to_others(mutex), mutex, change)
+#define BACK_MUTEX(function, parameters, arguments, change)                                                  \
+    DEFINE(int glibc_##function, function, parameters, arguments, mutex_may_name_owner_to_others(mutex),     \
+           mutex, change)
 #define WRAP_RWLOCK(function, parameters, arguments, change)                                                 \
     WRAP(function, parameters, arguments, lock->__data.__shared, lock, change)
 
 typedef const struct timespec *deadline;
 
-WRAP_MUTEX(pthread_mutex_lock, (pthread_mutex_t * mutex), (mutex), if_acquired)
+BACK_MUTEX(pthread_mutex_lock, (pthread_mutex_t * mutex), (mutex), if_acquired)
 WRAP_MUTEX(pthread_mutex_trylock, (pthread_mutex_t * mutex), (mutex), if_acquired)
 WRAP_MUTEX(pthread_mutex_timedlock, (pthread_mutex_t * mutex, deadline until), (mutex, until), if_acquired)
 WRAP_MUTEX(pthread_mutex_clocklock, (pthread_mutex_t * mutex, clockid_t clock, deadline until),
            (mutex, clock, until), if_acquired)
-WRAP_MUTEX(pthread_mutex_unlock, (pthread_mutex_t * mutex), (mutex), if_released)
+BACK_MUTEX(pthread_mutex_unlock, (pthread_mutex_t * mutex), (mutex), if_released)
 WRAP_MUTEX(pthread_mutex_consistent, (pthread_mutex_t * mutex), (mutex), unchanged)
 WRAP_MUTEX(pthread_mutex_setprioceiling, (pthread_mutex_t * mutex, int ceiling, int *old),
            (mutex, ceiling, old), unchanged)
-WRAP_MUTEX(pthread_cond_wait, (pthread_cond_t * cond, pthread_mutex_t *mutex), (cond, mutex), unchanged)
-WRAP_MUTEX(pthread_cond_timedwait, (pthread_cond_t * cond, pthread_mutex_t *mutex, deadline until),
+BACK_MUTEX(pthread_cond_wait, (pthread_cond_t * cond, pthread_mutex_t *mutex), (cond, mutex), unchanged)
+BACK_MUTEX(pthread_cond_timedwait, (pthread_cond_t * cond, pthread_mutex_t *mutex, deadline until),
            (cond, mutex, until), unchanged)
-WRAP_MUTEX(pthread_cond_clockwait,
+BACK_MUTEX(pthread_cond_clockwait,
            (pthread_cond_t * cond, pthread_mutex_t *mutex, clockid_t clock, deadline until),
            (cond, mutex, clock, until), unchanged)
 

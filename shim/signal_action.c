@@ -2,6 +2,7 @@
 #include "preempt/handler.h"
 #include "sched/m.h"
 #include "shim/call.h"
+#include "shim/condvar.h"
 #include "shim/signal.h"
 
 #include <unistd.h>
@@ -26,6 +27,8 @@ static bool needs_weft_handler(int number) {
 }
 
 static void install(int number) {
+    if (number == SIGNAL_CANCEL && actions[number].handler > HANDLER_IGNORE)
+        condvar_expect_cancellation();
     // SA_RESTART makes the kernel rewind the calls that may restart, which is how we learn which they are.
     struct action weft = {
         .handler = (uintptr_t)handler_main,

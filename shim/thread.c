@@ -4,6 +4,7 @@
 #include "sched/m.h"
 #include "sched/stack.h"
 #include "shim/clone.h"
+#include "shim/condvar.h"
 #include "shim/futex.h"
 #include "shim/poll.h"
 #include "shim/request.h"
@@ -175,6 +176,7 @@ long call_exit(struct thread *t) {
         signal_retarget(~UINT64_C(0));
     }
     futex_release_owned(t);
+    condvar_abandon(t);
     if (unlikely(m->leader || machine_self()->robust_list)) { // the kernel must not do it all again
         sys(SYS_set_robust_list, 0, sizeof(struct robust_list_head));
         machine_self()->robust_list = 0;

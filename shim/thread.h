@@ -51,6 +51,7 @@ struct thread {
         } poll;
         struct request request;
     } wait;
+    struct futex_waiter condvar_waiter; // in use while its `g` is set; see condvar.h
     struct stall stall;
     struct poll_waits *poll_waits; // for polls of several descriptors; kept between calls
 
