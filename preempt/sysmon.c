@@ -80,10 +80,9 @@ static void watch_program(struct monitor *monitor, struct p *p, struct m *m, boo
         return;
     if (load_relaxed(&g->hog) && poller_is_used(monitor->domain))
         look_again_by(monitor, monitor->now + HOG_TICK);
-    if (same_g && runq_has_work(p) && has_idle_p(monitor->domain)) {
-        store_relaxed(&p->offered, true);
+    bool unshared = same_g && runq_has_work(p) && has_idle_p(monitor->domain);
+    if (unshared)
         sched_wake_p(monitor->domain);
-    }
     if (m->kicked) {
         // An M that cannot take a signal is asleep in a page fault. Its handler runs before any more of the
         // program does, so outside the runtime its P is safe to take.
@@ -93,7 +92,8 @@ static void watch_program(struct monitor *monitor, struct p *p, struct m *m, boo
         store_relaxed(&p->preempt_tick, p->seen.tick);
         p->seen.kicked_at = monitor->now;
         m_kick(m, false);
-    } else if (same_g && g->attention) {
+    } else if (same_g && (g->attention || (unshared && !runq_offers_next(p)))) {
+        store_relaxed(&p->reminded, unshared);
         m_kick(m, false);
     }
 }

@@ -68,7 +68,7 @@ static bool pass_on(struct domain *domain, struct p *p) {
 bool p_hand_off(struct domain *domain, struct p *p) {
     if (pass_on(domain, p))
         return true;
-    store_relaxed(&p->offered, true);
+    runq_offer_next(p);
     p_put_free(domain, p);
     domain_rouse_monitor(domain); // which keeps trying
     return false;

@@ -160,7 +160,7 @@ enum weft_p_state { WEFT_P_FREE, WEFT_P_RUNNING, WEFT_P_POLLING };
 
 struct weft_p {
     _Atomic uint32_t head, tail; // its queue holds tail - head Gs, and `runnext`
-    struct g *_Atomic runnext;
+    struct g *_Atomic runnext;   // its low bit is a flag
     struct m *_Atomic m;
     _Atomic uint32_t state; // enum weft_p_state
     int32_t id;

@@ -10,7 +10,7 @@ enum {
     // A G is prompt if it parks within this many CPU ticks of waking another, about 8 microseconds: roughly
     // what it takes a sleeping M to get there.
     PROMPT_TICKS = 20000,
-    PROMPT_STREAK = 2,   // times in a row before we rely on it
+
     PROMPT_PENALTY = -6, // where a G starts again once it has lingered
     PROMPT_SAMPLING =
         13, // one wake in so many is still timed; prime, so as not to follow the program's cycles
@@ -43,7 +43,7 @@ void sched_wake_p(struct domain *domain) {
 }
 
 void sched_offer(struct m *m) {
-    store_relaxed(&m->pub.p->offered, true);
+    runq_offer_next(m->pub.p);
     if (load_relaxed(&m->pub.domain->pub.p_count) > 1)
         sched_wake_p(m->pub.domain);
 }
@@ -58,7 +58,7 @@ static void ready_from_outside(struct g *g) {
 
 // Most wakers park at once, and then the woken G is best run right here, with no kernel wake. Some go on
 // computing, and then it should run elsewhere without delay. A G's own history says which. When that
-// misleads, the monitor makes the offer instead.
+// misleads, the monitor kicks the M, which then makes the offer.
 static void ready_next(struct m *m, struct p *p, struct g *g) {
     struct g *waker = m->pub.g;
     struct g *displaced = runq_take_next(p);

@@ -11,9 +11,35 @@ struct g *runq_get(struct p *p);
 // Moves half of the victim's ring to the thief's, which must be empty, and returns one of those Gs.
 struct g *runq_steal(struct p *thief, struct p *victim);
 
-// Empties `runnext`, from any thread.
+// `runnext` is the owner's alone, and so costs no locked instruction, until the owner sets its low bit.
+static inline bool runq_is_offer(const struct g *next) {
+    return (uintptr_t)next & 1;
+}
+
+static inline bool runq_offers_next(const struct p *p) {
+    return runq_is_offer(load_relaxed(&p->pub.runnext));
+}
+
+// By the P's owner.
+static inline void runq_offer_next(struct p *p) {
+    struct g *next = load_relaxed(&p->pub.runnext);
+    if (next && !runq_is_offer(next))
+        store_release(&p->pub.runnext, (struct g *)((uintptr_t)next + 1));
+}
+
+// By the P's owner.
 static inline struct g *runq_take_next(struct p *p) {
-    return load_relaxed(&p->pub.runnext) ? atomic_exchange(&p->pub.runnext, NULL) : NULL;
+    struct g *next = load_relaxed(&p->pub.runnext);
+    if (runq_is_offer(next))
+        return (struct g *)((uintptr_t)atomic_exchange(&p->pub.runnext, NULL) & ~(uintptr_t)1);
+    store_relaxed(&p->pub.runnext, NULL);
+    return next;
+}
+
+static inline struct g *runq_steal_next(struct p *victim) {
+    struct g *next = load_relaxed(&victim->pub.runnext);
+    bool stolen = runq_is_offer(next) && atomic_compare_exchange_strong(&victim->pub.runnext, &next, NULL);
+    return stolen ? (struct g *)((uintptr_t)next - 1) : NULL;
 }
 
 static inline uint32_t runq_length(const struct p *p) {

@@ -36,6 +36,8 @@ enum attention {
     ATTEND_REQUEST = 4, // another G has asked it to do something
 };
 
+enum { PROMPT_STREAK = 2 }; // a G that has been prompt so many times in a row is relied on; see ready.c
+
 // Call numbers from here up are Weft's own, made from ordinary functions.
 enum { CALL_FIRST_FUNCTION = 0x4000 };
 
@@ -99,7 +101,8 @@ struct p {
     _Atomic uint32_t tick;         // counts slices; `runnext` inherits the current one
     _Atomic uint32_t switches;     // counts Gs run
     _Atomic uint32_t preempt_tick; // the monitor has ended the slice with this number
-    _Atomic bool offered;          // the running G is not about to park, so `runnext` may be stolen
+
+    _Atomic bool reminded; // the monitor wants `runnext` offered
     uint32_t wakes;
     uint64_t woke_at;    // in CPU ticks, if the running G's promptness is being sampled
     _Atomic int64_t now; // a recent time

@@ -47,7 +47,7 @@ bool sched_unmount(struct m *m, struct g *g, enum weft_event_kind why) {
 static struct g *next_for_p(struct m *m, struct p *p) {
     uint32_t switches = load_relaxed(&p->switches) + 1;
     store_relaxed(&p->switches, switches);
-    store_relaxed(&p->offered, false);
+
     p->woke_at = 0;
     if (unlikely(switches % SWITCHES_PER_TIMER_CHECK == 0) && load_relaxed(&p->timers.next) != NEVER &&
         sched_run_timers(p, clock_now()))
@@ -120,8 +120,14 @@ static struct g *step_aside(struct m *m, struct g *g, enum weft_event_kind why) 
 
 struct g *sched_preempt(struct m *m, struct g *g) {
     struct p *p = m->pub.p;
-    if (!p || load_relaxed(&p->preempt_tick) != load_relaxed(&p->tick))
+    if (!p)
         return g;
+    if (load_relaxed(&p->preempt_tick) != load_relaxed(&p->tick)) {
+        if (load_relaxed(&p->pub.runnext) && load_relaxed(&p->reminded) &&
+            atomic_exchange(&p->reminded, false))
+            sched_offer(m);
+        return g;
+    }
     store_relaxed(&p->preempt_tick, load_relaxed(&p->tick) - 1);
     count(m, WEFT_COUNT_PREEMPTIONS);
     if (g->pins) {

@@ -51,6 +51,7 @@ struct lock stack_lock;
 static struct ranges slabs;
 static struct class *classes;
 static bool retired;
+static _Atomic uint64_t releases; // counts the times that a slot has stopped being in use
 
 static uintptr_t start_of(const struct stack_slot *slot) {
     return slot->slab->base + (size_t)(slot - slot->slab->slots) * slot->slab->class->size;
@@ -174,12 +175,15 @@ bool stack_open(uintptr_t start, size_t size) {
     return true;
 }
 
-struct stack_slot *stack_claim(uintptr_t sp) {
+void stack_claim(struct stack_claim *claim, uintptr_t sp) {
+    uint64_t now = load_acquire(&releases);
+    if (likely(claim->slot && claim->sp == sp && claim->releases == now))
+        return;
     struct stack_slot *slot = used_slot_at(sp - 1);
     uint32_t top = slot ? (uint32_t)(start_of(slot) + slot->slab->class->size - sp) : 0;
     if (slot && top > slot->top)
         slot->top = top;
-    return slot;
+    *claim = (struct stack_claim){slot, sp, now};
 }
 
 // A stack that is reused quickly would fault the same pages in again. One that is not has had a sweep for
@@ -207,6 +211,8 @@ bool stack_free(uintptr_t start, size_t size) {
     }
     if (whole && !slot->disturbed)
         set_state_locked(slot, WARM);
+    if (whole)
+        add(&releases, 1);
     lock_release(&stack_lock);
     return whole;
 }

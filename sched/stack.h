@@ -17,8 +17,16 @@ bool stack_open(uintptr_t start, size_t size); // mprotect of a new stack: what 
 // The program is about to change the range itself. With `opens`, guards in it must give way.
 void stack_disturb(uintptr_t start, size_t size, bool opens);
 
-// A thread starts with this stack pointer. Returns its slot, or NULL.
-struct stack_slot *stack_claim(uintptr_t sp);
+// A thread's slot, or NULL. A new thread often gets both the G and the stack of the last one to end, so the
+// G keeps this to spare it the lock.
+struct stack_claim {
+    struct stack_slot *slot;
+    uintptr_t sp;
+    uint64_t releases;
+};
+
+// A thread starts with this stack pointer.
+void stack_claim(struct stack_claim *claim, uintptr_t sp);
 
 // An exiting thread asks to discard the unused part of its stack. Returns whether that can be left out.
 bool stack_can_skip_sweep(struct stack_slot *slot, uintptr_t start);

@@ -6,26 +6,22 @@
 // About two microseconds. A G that wakes another and parks within them keeps that one on its P, and warm.
 enum { RUNNEXT_GRACE_TICKS = 5000 };
 
-static bool offers_next(const struct p *p) {
-    return load_relaxed(&p->offered) && load_relaxed(&p->pub.runnext);
-}
-
 bool steal_is_possible(const struct domain *domain, const struct p *thief) {
     for (uint32_t id = 0; id < load_relaxed(&domain->pub.p_count); id++) {
         const struct p *p = domain_p(domain, id);
-        if (p != thief && (runq_length(p) || offers_next(p)))
+        if (p != thief && (runq_length(p) || runq_offers_next(p)))
             return true;
     }
     return false;
 }
 
 static struct g *steal_next(struct p *victim) {
-    if (!offers_next(victim))
+    if (!runq_offers_next(victim))
         return NULL;
     uint32_t switches = load_relaxed(&victim->switches);
     for (uint64_t start = cpu_ticks(); cpu_ticks() - start < RUNNEXT_GRACE_TICKS;)
         cpu_relax();
-    return load_relaxed(&victim->switches) == switches ? runq_take_next(victim) : NULL;
+    return load_relaxed(&victim->switches) == switches ? runq_steal_next(victim) : NULL;
 }
 
 struct g *steal_work(struct m *m, int passes) {

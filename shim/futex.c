@@ -199,8 +199,10 @@ static long in_kernel(struct thread *t, int command) {
         return verdict;
     bool waits = command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET || command == FUTEX_LOCK_PI ||
                  command == FUTEX_LOCK_PI2 || command == FUTEX_WAIT_REQUEUE_PI;
-    if (!waits)
+    if (!waits) {
+        signal_catch_up(t);
         return call_direct(t);
+    }
     long result = call_blocks(t);
     return result == -ERESTARTSYS && is_pi(command) ? -ERESTARTNOINTR : result;
 }

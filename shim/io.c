@@ -49,6 +49,8 @@ static long end(struct io *io, long result) {
     }
     if (t->waiting)
         file_release(&t->wait.io.wait);
+    if (io->may_follow_signal)
+        signal_catch_up(t);
     if (unlikely(io->done) && result == -EPIPE)
         signal_collect(t);
     return io->done ? (long)io->done + (result > 0 ? result : 0) : result;
@@ -122,6 +124,7 @@ long io_run(struct thread *t, const struct io_method *method) {
     io.version = io.file ? load_acquire(&io.file->version) : 0;
 
     bool parks = is_waitable(io.file) && !call_stays_in_kernel(t) && !(t->waiting && t->wait.io.in_kernel);
+    io.may_follow_signal = method->direction == READING && is_waitable(io.file) && !io.file->notes.tcp;
     long result = parks ? method->attempt(&io) : IO_IN_KERNEL;
     if (result == -EAGAIN)
         return await(&io, method);

@@ -7,10 +7,11 @@
 struct io {
     struct thread *t;
     struct file *file;
-    int fd;           // the file's number now, which is not the program's if it has been closed
-    uint64_t version; // of the record, from before the attempt
-    size_t done;      // in earlier passes
-    bool more;        // set by a method whose positive result is only part of the job
+    int fd;                 // the file's number now, which is not the program's if it has been closed
+    uint64_t version;       // of the record, from before the attempt
+    size_t done;            // in earlier passes
+    bool more;              // set by a method whose positive result is only part of the job
+    bool may_follow_signal; // it reads what a process of this machine writes; see signal_catch_up
 };
 
 enum {

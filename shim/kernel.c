@@ -26,6 +26,8 @@ long kernel_call(struct thread *t, long number, const long args[6], bool blocks)
     if (likely(!signalled && !(t->g.attention & ATTEND_REQUEST)))
         result = sys_interruptible(&m->interrupted, number, args);
     handoff_leave(m);
+    if (blocks || unlikely(!m->pub.p))
+        signal_catch_up(t);
     if (likely(result >= 0) || (result != -EINTR && result != -ERESTARTSYS && result != -ERESTARTNOINTR))
         return result;
 

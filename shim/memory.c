@@ -133,7 +133,7 @@ long call_madvise(struct thread *t) {
         return call_may_block(t);
     }
     bool exiting = load_relaxed(&t->mask) & SIGNAL_BIT(SIGNAL_CANCEL);
-    return exiting && t->stack && stack_can_skip_sweep(t->stack, start) ? 0 : call_direct(t);
+    return exiting && t->stack.slot && stack_can_skip_sweep(t->stack.slot, start) ? 0 : call_direct(t);
 }
 
 long call_mremap(struct thread *t) {

@@ -9,6 +9,7 @@
 enum {
     SIGNAL_COUNT = 64,
     SIGNAL_CANCEL = 32, // only glibc itself blocks this one, and then all the others with it
+    SIGNAL_SET_IDS = 33,
 };
 #define STACK_AUTODISARM (1U << 31)
 #define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
@@ -30,6 +31,8 @@ struct action { // the kernel's struct sigaction
 enum { HANDLER_DEFAULT, HANDLER_IGNORE };
 
 extern struct lock action_lock; // held across fork
+
+extern _Atomic uint64_t signals_handled;
 
 void action_adopt_all(void);
 bool action_ignores(int number);
@@ -81,6 +84,9 @@ bool signal_has_taker(int number);
 
 // Finds takers for the signals that wait in the kernel.
 void signal_route(void);
+// Another process may have sent a signal before whatever ended the thread's call. Natively its handler would
+// run before the call returns, so this does not leave it to a router that may be slower.
+void signal_catch_up(const struct thread *t);
 // Finds other takers for pending process signals in `set`, which the caller no longer accepts.
 void signal_retarget(uint64_t set);
 // Signals that the router has stopped watching, because none could take them or one is queued here.

@@ -16,6 +16,7 @@ enum { RESTORER = 0x04000000, EXPOSE_TAG_BITS = 0x800 };
 #define STOPPING (SIGNAL_BIT(SIGSTOP) | SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU))
 
 struct lock action_lock;
+_Atomic uint64_t signals_handled;
 static struct action actions[SIGNAL_COUNT + 1];
 
 static long set_real(int number, const struct action *action) {
@@ -27,8 +28,10 @@ static bool needs_weft_handler(int number) {
 }
 
 static void install(int number) {
-    if (number == SIGNAL_CANCEL && actions[number].handler > HANDLER_IGNORE)
+    bool handled = actions[number].handler > HANDLER_IGNORE;
+    if (number == SIGNAL_CANCEL && handled)
         condvar_expect_cancellation();
+    signals_handled = (signals_handled & ~SIGNAL_BIT(number)) | (handled ? SIGNAL_BIT(number) : 0);
     // SA_RESTART makes the kernel rewind the calls that may restart, which is how we learn which they are.
     struct action weft = {
         .handler = (uintptr_t)handler_main,

@@ -183,6 +183,13 @@ void signal_route(void) {
     lock_release(&router_lock);
 }
 
+void signal_catch_up(const struct thread *t) {
+    uint64_t internal = SIGNALS_OPEN | SIGNAL_BIT(SIGNAL_CANCEL) | SIGNAL_BIT(SIGNAL_SET_IDS);
+    uint64_t wanted = load_relaxed(&signals_handled) & ~load_relaxed(&t->mask) & ~internal;
+    if (wanted && !m_self()->owned && (pending_in_kernel() & wanted || router_lock.held))
+        signal_route();
+}
+
 void program_idle_leader(struct m *m) {
     struct pollfd entry = {.fd = watcher ? hidden_use(watcher) : -1, .events = POLLIN};
     long ready = sys_interruptible(&m->interrupted, SYS_poll, (long[6]){(long)&entry, 1, -1});

@@ -64,7 +64,7 @@ static void inherit(struct thread *child, const struct thread *parent, const str
     child->alternate_stack = (stack_t){.ss_flags = SS_DISABLE};
     child->clear_tid = clone->flags & CLONE_CHILD_CLEARTID ? clone->child_tid : 0;
     child->robust_list = 0;
-    child->stack = stack_claim(g->pub.regs.rsp);
+    stack_claim(&child->stack, g->pub.regs.rsp);
     store_release(&child->exiting, false);
 }
 
@@ -184,6 +184,7 @@ long call_exit(struct thread *t) {
     if (unlikely(m->leader))
         sys(SYS_set_tid_address, 0);
     poll_release_memory(t);
+    t->g.promptness = PROMPT_STREAK; // its joiner can have this P at once
     // The runtime is on the M's stack and uses no TLS, so the joiner may free both from here on.
     if (t->clear_tid && user_put32(t->clear_tid, 0))
         futex_wake_one(t->clear_tid);

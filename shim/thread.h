@@ -3,6 +3,7 @@
 
 #include "netpoll/wait.h"
 #include "sched/handoff.h"
+#include "sched/stack.h"
 #include "shim/futex_queue.h"
 
 #include <signal.h>
@@ -71,7 +72,7 @@ struct thread {
     struct request *requests;
 
     uintptr_t clear_tid, robust_list;
-    struct stack_slot *stack;
+    struct stack_claim stack;
 };
 
 // An M as the shim keeps it.

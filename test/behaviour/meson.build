@@ -20,6 +20,7 @@ foreach source : [
   'bad_pointers.c',
   'blocking.c',
   'cancellation.cc',
+  'condvars.c',
   'core_x86_64.c',
   'echo.c',
   'exhaustion.c',

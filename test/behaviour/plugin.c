@@ -1,4 +1,5 @@
 // A library that tests load late: it has a thread-local variable and makes a system call of its own.
+#include <pthread.h>
 #include <sys/syscall.h>
 
 long *plugin_variable(void);
@@ -14,4 +15,9 @@ long plugin_thread_id(void) {
     long result = SYS_gettid;
     __asm__ volatile("syscall" : "+a"(result) : : "rcx", "r11");
     return result;
+}
+
+int plugin_signal(pthread_cond_t *condvar);
+int plugin_signal(pthread_cond_t *condvar) {
+    return pthread_cond_signal(condvar);
 }

@@ -402,3 +402,31 @@ TEST(sigxfsz_goes_to_the_thread_that_wrote) {
     record(SIGXFSZ, 0);
     OK(in_thread(write_past_limit, temporary_file()));
 }
+
+static long signal_parent_then_write(long fd) {
+    for (int round = 0; round < 200; round++) {
+        OK(kill(getppid(), SIGRTMIN));
+        put((int)fd, "x");
+        EXPECT_EQ(get_byte(fd), 'y');
+    }
+    return 0;
+}
+
+static long expect_handler_before_each_byte(long fd) {
+    unblock(SIGRTMIN);
+    for (int round = 1; round <= 200; round++) {
+        EXPECT_EQ(get_byte(fd), 'x');
+        EXPECT_EQ(deliveries(SIGRTMIN), round);
+        put((int)fd, "y");
+    }
+    return 0;
+}
+
+TEST(a_signal_is_handled_before_what_its_sender_wrote_next_is_read) {
+    struct pair pair = unix_pair();
+    record(SIGRTMIN, SA_RESTART);
+    block(SIGRTMIN);
+    pid_t child = start_child(signal_parent_then_write, pair.far);
+    in_thread(expect_handler_before_each_byte, pair.near);
+    OK(finish_child(child));
+}

@@ -1,0 +1,139 @@
+// Condition variables with plain mutexes: wake-ups, clocks, signals, cancellation, and mixed kinds of waiter.
+#include "test/support/support.h"
+
+#include <dlfcn.h>
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t condvar = PTHREAD_COND_INITIALIZER;
+static atomic_int returns;
+static bool ready;
+
+static void unlock_own(void *unused) {
+    EXPECT_EQ(mutex.__data.__owner, gettid());
+    OK(pthread_mutex_unlock(&mutex));
+}
+
+// No loop, so that a spurious wake-up shows.
+static long wait_once(long unused) {
+    OK(pthread_mutex_lock(&mutex));
+    pthread_cleanup_push(unlock_own, NULL);
+    OK(pthread_cond_wait(&condvar, &mutex));
+    returns++;
+    pthread_cleanup_pop(true);
+    return 0;
+}
+
+static long wait_until_ready(long unused) {
+    OK(pthread_mutex_lock(&mutex));
+    while (!ready)
+        OK(pthread_cond_wait(&condvar, &mutex));
+    return pthread_mutex_unlock(&mutex);
+}
+
+TEST(a_signal_wakes_one_and_a_broadcast_the_rest) {
+    struct task *waiters[4];
+    for (size_t i = 0; i < COUNT(waiters); i++)
+        waiters[i] = start_blocked(wait_once, 0);
+    OK(pthread_cond_signal(&condvar));
+    AWAIT(returns);
+    settle();
+    EXPECT_EQ(returns, 1);
+    OK(pthread_cond_broadcast(&condvar));
+    for (size_t i = 0; i < COUNT(waiters); i++)
+        finish(waiters[i]);
+}
+
+TEST(a_mutex_is_busy_while_someone_waits_with_it) {
+    struct task *waiter = start_blocked(wait_once, 0);
+    EXPECT_EQ(pthread_mutex_destroy(&mutex), EBUSY);
+    OK(pthread_cond_signal(&condvar));
+    finish(waiter);
+    OK(pthread_mutex_destroy(&mutex));
+}
+
+TEST(a_timeout_is_on_the_condvars_clock_or_the_calls, .rows = 4) {
+    clockid_t clock = row % 2 ? CLOCK_MONOTONIC : CLOCK_REALTIME;
+    pthread_condattr_t attributes;
+    OK(pthread_condattr_init(&attributes));
+    OK(pthread_condattr_setclock(&attributes, row == 1 || row == 2 ? CLOCK_MONOTONIC : CLOCK_REALTIME));
+    OK(pthread_cond_init(&condvar, &attributes));
+    OK(pthread_mutex_lock(&mutex));
+    long began = now(clock);
+    struct timespec times[] = {after(clock, 20), {0, 0}, {-1, 0}, {0, -1}};
+    for (size_t i = 0; i < COUNT(times); i++)
+        EXPECT_EQ(row < 2 ? pthread_cond_timedwait(&condvar, &mutex, &times[i])
+                          : pthread_cond_clockwait(&condvar, &mutex, clock, &times[i]),
+                  times[i].tv_nsec < 0 ? EINVAL : ETIMEDOUT);
+    EXPECT_GE(now(clock) - began, 20 * MS);
+    unlock_own(NULL);
+}
+
+static atomic_bool in_handler, may_return;
+
+static void linger(int number, siginfo_t *info, void *context) {
+    in_handler = true;
+    AWAIT(may_return);
+}
+
+TEST(a_handler_neither_ends_a_wait_nor_misses_its_signal, .rows = 2) {
+    handle(SIGUSR1, linger, 0);
+    struct task *waiter = start_blocked(wait_once, 0);
+    OK(pthread_kill(waiter->thread, SIGUSR1));
+    AWAIT(in_handler);
+    if (row == 0) {
+        may_return = true;
+        nap(20);
+        EXPECT_EQ(returns, 0);
+    }
+    OK(pthread_cond_signal(&condvar));
+    may_return = true;
+    finish(waiter);
+}
+
+TEST(the_first_cancellation_disturbs_no_other_waiter) {
+    struct task *victim = start_blocked(wait_once, 0), *other = start_blocked(wait_once, 0);
+    cancel(victim);
+    settle();
+    EXPECT_EQ(returns, 0);
+    OK(pthread_cond_signal(&condvar));
+    finish(other);
+}
+
+TEST(a_cancelled_waiter_does_not_use_up_a_signal) {
+    for (int round = 1; round <= 30; round++) {
+        struct task *victim = start_blocked(wait_once, 0), *other = start_blocked(wait_once, 0);
+        returns = 0;
+        OK(pthread_cancel(victim->thread));
+        OK(pthread_cond_signal(&condvar));
+        OK(pthread_join(victim->thread, NULL));
+        AWAIT(returns);
+        OK(pthread_cond_broadcast(&condvar));
+        finish(other);
+    }
+}
+
+static long wait_with_recursive_mutex(long unused) {
+    static pthread_mutex_t recursive = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    return pthread_mutex_lock(&recursive) || pthread_cond_wait(&condvar, &recursive) ||
+           pthread_mutex_unlock(&recursive);
+}
+
+TEST(a_condvar_serves_one_kind_of_mutex_after_another) {
+    for (int round = 0; round < 4; round++) {
+        struct task *waiter = start_blocked(round % 2 ? wait_once : wait_with_recursive_mutex, 0);
+        OK(round < 2 ? pthread_cond_signal(&condvar) : pthread_cond_broadcast(&condvar));
+        OK(finish(waiter));
+    }
+}
+
+TEST(a_deeply_bound_plugin_can_signal) {
+    struct task *waiter = start_blocked(wait_until_ready, 0);
+    void *plugin = dlopen(PLUGIN, RTLD_NOW | RTLD_DEEPBIND);
+    EXPECT(plugin);
+    int (*signal_there)(pthread_cond_t *) = (int (*)(pthread_cond_t *))dlsym(plugin, "plugin_signal");
+    settle();
+    OK(pthread_mutex_lock(&mutex));
+    ready = true;
+    OK(signal_there(&condvar) || pthread_mutex_unlock(&mutex));
+    OK(finish(waiter));
+}
