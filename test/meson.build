@@ -3,6 +3,7 @@ check = dependency('check')
 preloaded = {'LD_PRELOAD': libweft.full_path(), 'WEFT_REQUIRE': '1'}
 
 subdir('support')
+subdir('unit')
 subdir('behaviour')
 subdir('patch')
 subdir('stress')
