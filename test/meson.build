@@ -4,6 +4,7 @@ preloaded = {'LD_PRELOAD': libweft.full_path(), 'WEFT_REQUIRE': '1'}
 
 subdir('support')
 subdir('unit')
+subdir('model')
 subdir('behaviour')
 subdir('patch')
 subdir('stress')

@@ -1,0 +1,167 @@
+// Waking idle Ps: sched_wake_p and sched_poll (sched/ready.c) against the search (sched/find.c).
+//
+// One P's G makes two others runnable, and never parks. Each of two more Ps starts out free or searching.
+// When nothing more can happen, no G may be queued while a P is idle, and `spinning` must be exact.
+//
+// The monitor's rescue of stranded work is left out, so that the protocol has to stand without it. So are
+// `runnext`, which once offered is like the ring, and failing to get an M. Every shared word but the ring's
+// tail changes by a locked instruction or under a lock, so only that store has a buffer (x86-TSO).
+//
+// Known gap, which LATE_WORK stops excusing: a spinner that sees work in its last look searches again as a
+// non-spinner. If it then runs one G of several, it starts no successor, and the rest wait for the monitor.
+
+#define PS 3
+
+byte ring; // Gs in the waker's ring
+byte queued, spinning, polling, free;
+byte given;     // free Ps on their way to an M, which starts out spinning
+bool signalled; // the eventfd's edge
+bool readable;  // a socket's edge
+bool excused;   // the known gap has been passed
+
+// `buffered`: this thread has put a G in the ring by a store that others cannot see yet.
+inline drain_stores() {
+    if :: buffered -> d_step { ring++; buffered = false } :: else fi
+}
+
+inline wake_p() {
+    do
+    ::
+#ifndef NO_FENCE
+        drain_stores();
+#endif
+        if :: spinning -> break :: else fi;
+        if :: polling :: else -> if :: free :: else -> break fi fi;
+#ifdef NO_FENCE
+        drain_stores();
+#endif
+        atomic { if :: spinning -> break :: else -> spinning = 1 fi };
+        if :: polling -> signalled = true; break :: else fi;
+        atomic { if :: free -> free--; given++; break :: else fi };
+        spinning--;
+#ifdef NO_RETRY
+        break
+#else
+        if :: polling :: else -> break fi
+#endif
+    od;
+    skip
+}
+
+inline collect() {
+    d_step { signal = signalled; found = readable; signalled = false; readable = false }
+}
+
+inline pass_signal_on() {
+    if :: signal -> signal = false; spinning--; wake_p() :: else fi
+}
+
+proctype waker() {
+    byte left = 2;
+    bool buffered;
+    do
+    :: left ->
+        left--;
+        if :: buffered = true :: queued++ fi;
+        wake_p();
+        drain_stores()
+    :: else -> break
+    od
+}
+
+proctype m(bool starts_free) {
+    bool spins, spun, signal, found, buffered;
+    if
+    :: starts_free ->
+end_free:
+        atomic { given -> given--; spins = true; starts_free = false }
+    :: else
+    fi;
+search:
+    atomic { if :: queued -> queued--; goto run_g :: else fi };
+    if
+    :: ring -> // take_distant
+        if
+        :: !polling -> collect(); pass_signal_on(); if :: found -> goto run_g :: else fi
+        :: skip // another M polls, or no G has used the poller
+        fi;
+        if
+        :: !spins && 2 * spinning < PS - polling - free -> spins = true; spinning++
+        :: else
+        fi;
+        atomic { if :: spins && ring -> ring--; goto run_g :: else fi }
+    :: else
+    fi;
+
+    polling++; // wait_for_work
+    if :: spins -> d_step { spins = false; spun = true; spinning-- } :: else fi;
+#ifndef NO_LAST_LOOK
+    if :: queued -> goto stay_awake :: else fi;
+    if :: spinning :: else -> if :: ring -> goto stay_awake :: else fi fi;
+#endif
+    spun = false;
+end_epoll:
+    atomic { signalled || readable -> collect() };
+stay_awake:
+    atomic {
+        polling--;
+#ifndef LATE_WORK
+        excused = excused || spun;
+#endif
+        spins = signal;
+        signal = false;
+        spun = false
+    };
+    if :: found :: else -> goto search fi;
+
+run_g: // the end of find_runnable
+    found = false;
+    if
+    :: spins ->
+        spins = false;
+        spinning--;
+#ifndef NO_SUCCESSOR
+        if :: queued || ring -> wake_p() :: else fi
+#endif
+    :: else
+    fi;
+    if
+    :: goto search // the G parks
+    :: skip        // or computes for ever
+    fi
+}
+
+proctype network() {
+    readable = true
+}
+
+// A signal whose M left epoll without it would otherwise count as a spinner for ever.
+proctype monitor() {
+    bool signal, buffered;
+end:
+    do
+    :: !polling && signalled ->
+        d_step { signal = signalled; signalled = false };
+        pass_signal_on()
+    od
+}
+
+init {
+    bool stranded;
+    atomic {
+        if :: free = 0 :: free = 1 :: free = 2 fi;
+        run waker();
+        run m(free > 0);
+        run m(free > 1);
+        if :: run network() :: skip fi;
+#ifndef NO_MONITOR_POLL
+        run monitor()
+#endif
+    };
+    atomic {
+        timeout;
+        stranded = (ring || queued) && (polling || free) && !excused;
+        assert(!stranded);
+        assert(spinning == signalled)
+    }
+}
