@@ -16,7 +16,6 @@
 
 enum { CODE_USER_DISPATCH = 2 };
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
 extern const struct fixup __start_weft_fixups[], __stop_weft_fixups[];
 
 static bool is_within(greg_t pc, const char *start, const char *end) {

@@ -17,6 +17,7 @@ enum {
     DELAY_SAMPLING = 128,
 };
 
+// NOLINTNEXTLINE(misc-no-recursion): a tail call
 void sched_wake_p(struct domain *domain) {
     atomic_thread_fence(memory_order_seq_cst); // pairs with the one in stop_spinning
     int none = 0;

@@ -147,8 +147,10 @@ bool activate_slowly(void) {
     if (!cause)
         return true;
     m_set_real_mask(main_thread.mask);
-    if (cause == no_memory)
-        return begun = false;
+    if (cause == no_memory) {
+        begun = false;
+        return false;
+    }
     stay_native(WEFT_STOOD_DOWN, cause);
     if (!settings.require) {
         text_print("weft: standing down, threads stay native: %s\n", cause);

@@ -61,7 +61,7 @@ static enum file_kind anonymous_kind(int fd) {
 }
 
 static enum file_kind examine(int fd, struct file_notes *notes) {
-    struct stat status;
+    struct stat status = {0};
     struct statfs system = {0};
     char terminal[64];
     if (sys(SYS_fstat, fd, &status) < 0)
@@ -325,7 +325,7 @@ static long set_owner(struct thread *t) {
 }
 
 static long get_owner(struct thread *t) {
-    struct f_owner_ex owner;
+    struct f_owner_ex owner = {0};
     long result = sys(SYS_fcntl, call_arg(t, 0), F_GETOWN_EX, &owner);
     const struct thread *target =
         result == 0 && owner.type == F_OWNER_TID && owner.pid ? thread_find(t, owner.pid) : NULL;

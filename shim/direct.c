@@ -15,10 +15,8 @@
 #include <string.h>
 
 // glibc's own way, which works for both unwinding and longjmp and needs no C++ runtime.
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 void _pthread_cleanup_push(struct _pthread_cleanup_buffer *buffer, void (*routine)(void *), void *argument);
 void _pthread_cleanup_pop(struct _pthread_cleanup_buffer *buffer, int execute);
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 // Where a condvar keeps an attribute, which differs between versions of glibc.
 struct attribute {

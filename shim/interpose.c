@@ -60,10 +60,13 @@ EXPORT int getaddrinfo_a(int mode, struct gaicb *list[], int length, struct sige
     return activate() ? NEXT(getaddrinfo_a)(mode, list, length, event) : lack_resources(EAI_AGAIN);
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the lists bring their own
 #define STARTS_THREADS(function, parameters, arguments)                                                      \
     EXPORT int function parameters {                                                                         \
         return activate() ? NEXT(function) arguments : lack_resources(-1);                                   \
     }
+
+// NOLINTEND(bugprone-macro-parentheses)
 
 STARTS_THREADS(aio_read, (struct aiocb * request), (request))
 STARTS_THREADS(aio_read64, (struct aiocb64 * request), (request))

@@ -5,7 +5,6 @@
 #include <gnu/libc-version.h>
 #include <string.h>
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
 extern struct next __start_weft_next[], __stop_weft_next[];
 
 void *next_resolve(struct next *next) {
@@ -14,7 +13,8 @@ void *next_resolve(struct next *next) {
         strncmp(next->name, "pthread_cond_", strlen("pthread_cond_")) == 0 && !strstr(next->name, "clock")
             ? dlvsym(RTLD_NEXT, next->name, "GLIBC_2.3.2")
             : dlsym(RTLD_NEXT, next->name);
-    return next->address = address;
+    next->address = address;
+    return address;
 }
 
 void next_resolve_all(void) {

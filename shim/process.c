@@ -78,7 +78,8 @@ static void forget_child_if_gone(int pid) {
 void program_start_m(struct m *m) {
     struct machine *machine = (struct machine *)m;
     stack_t stack = {.ss_sp = m_signal_stack(m), .ss_size = M_SIGNAL_STACK_BYTES};
-    machine->real_mask = machine->robust_list = machine->inbox_pending = 0;
+    machine->real_mask = machine->robust_list = 0;
+    machine->inbox_pending = 0;
     machine->has_fault = false;
     sys(SYS_sigaltstack, &stack, 0);
     sys(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, runtime_code_start, runtime_code_size,
@@ -105,7 +106,8 @@ bool runtime_start(struct thread *t, struct m *m, const struct domain *parent) {
     t->g.bonds = t->locks;
     t->g.pins = t->g.attention = 0;
     t->g.pub.cpu_ns = 0;
-    t->tied = t->call_pinned = t->visiting = t->owns_pi = false;
+    t->tied = t->call_pinned = t->visiting = false;
+    t->owns_pi = false;
     t->requests = NULL;
     return true;
 }

@@ -53,6 +53,7 @@ static int unchanged(int error) {
 }
 
 // The common case is a test and a jump.
+// NOLINTBEGIN(bugprone-macro-parentheses): the lists bring their own
 #define DEFINE(name, function, parameters, arguments, is_special, lock, change)                              \
     static __attribute__((noinline)) int shared_##function parameters {                                      \
         bool entered = shared_lock_enter(lock);                                                              \
@@ -63,6 +64,7 @@ static int unchanged(int error) {
     name parameters {                                                                                        \
         return unlikely(is_special) ? shared_##function arguments : NEXT(function) arguments;                \
     }
+// NOLINTEND(bugprone-macro-parentheses)
 #define WRAP(function, ...) DEFINE(EXPORT int function, function, __VA_ARGS__)
 #define WRAP_MUTEX(function, parameters, arguments, change)                                                  \
     WRAP(function, parameters, arguments, mutex_may_name_owner_to_others(mutex), mutex, change)

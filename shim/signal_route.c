@@ -123,6 +123,7 @@ long signal_process(const siginfo_t *info) {
 }
 
 long signal_take_from_kernel(uint64_t set, siginfo_t *info) {
+    *info = (siginfo_t){0};
     return sys(SYS_rt_sigtimedwait, &set, info, &(struct timespec){0}, sizeof set);
 }
 

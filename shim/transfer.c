@@ -69,7 +69,7 @@ static __attribute__((noinline)) long transfer_rest(struct io *io, enum directio
     long number = direction == READING ? SYS_preadv2 : SYS_pwritev2;
     long args[6] = {io->fd, (long)rest.parts,         (long)rest.message.msg_iovlen, -1,
                     0,      blocking ? 0 : RWF_NOWAIT};
-    if (io->file->kind == FILE_SOCKET) {
+    if (io->file && io->file->kind == FILE_SOCKET) {
         number = direction == READING ? SYS_recvmsg : SYS_sendmsg;
         args[1] = (long)&rest.message;
         args[2] = flags_of(io->t) | (blocking ? 0 : MSG_DONTWAIT) |
