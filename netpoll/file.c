@@ -88,6 +88,14 @@ static struct file *lock_number(int fd) {
     return NULL;
 }
 
+bool file_is_surely_hidden(int fd) {
+    struct file *file = lock_number(fd);
+    bool hidden = file && file->hidden;
+    if (file)
+        lock_release(&file->lock);
+    return hidden;
+}
+
 static void new_generation_locked(struct file *file) {
     store_release(&file->version, load_relaxed(&file->version) + NEXT_GENERATION + 1);
     file->poller = NULL;
@@ -204,7 +212,7 @@ static bool detach_unlock(struct file *file, bool or_lose) {
 }
 
 uint64_t file_closing(int fd, bool sole) {
-    for (struct file *file; (file = lock_number(fd)); file_get(fd)) {
+    for (struct file *file; file_get(fd) && (file = lock_number(fd));) {
         if (file->users) {
             detach_unlock(file, true);
             continue;
@@ -248,13 +256,13 @@ void hidden_close(struct file *file) {
     lock_acquire(&file->lock);
     int fd = file->fd;
     epoll_unregister_locked(file);
+    if (fd >= 0) // while it is still hidden, or the program could put a file of its own there first
+        sys(SYS_close, fd);
     file->users = 0;
     file->hidden = false;
     reset_locked(file, FILE_UNKNOWN);
     lock_release(&file->lock);
-    if (fd >= 0)
-        sys(SYS_close, fd);
-    else
+    if (fd < 0)
         recycle(file);
 }
 

@@ -58,9 +58,12 @@ static inline struct file *file_peek(long fd) {
     return chunk ? load_acquire(&chunk[(unsigned)fd % FILE_CHUNK]) : NULL;
 }
 
+// A record that looks hidden may be on its way to or from this number, so that is checked under its lock.
+bool file_is_surely_hidden(int fd);
+
 static inline bool file_is_hidden(long fd) {
     const struct file *file = file_peek(fd);
-    return file && load_relaxed(&file->hidden);
+    return file && unlikely(load_relaxed(&file->hidden)) && file_is_surely_hidden((int)fd);
 }
 
 static inline bool file_is_same(const struct file *file, uint64_t version) {

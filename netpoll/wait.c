@@ -20,9 +20,11 @@ static bool hold_locked(struct file_wait *wait, struct file *file, uint64_t vers
     return true;
 }
 
-bool file_hold(struct file_wait *wait, struct file *file, uint64_t version) {
+bool file_hold(struct file_wait *wait, struct file *file, uint64_t version, bool announce) {
     lock_acquire(&file->lock);
     bool held = hold_locked(wait, file, version);
+    if (held && announce)
+        store_relaxed(&m_self()->hazards[HAZARD_CALL], load_relaxed(&file->fd));
     lock_release(&file->lock);
     return held;
 }

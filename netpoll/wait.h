@@ -24,7 +24,8 @@ struct file_wait {
 enum await { AWAIT_LISTED, AWAIT_AGAIN, AWAIT_GONE, AWAIT_UNPOLLABLE };
 
 // Holds the file, so that it outlives its number. Fails if it has been closed since `version` was read.
-bool file_hold(struct file_wait *wait, struct file *file, uint64_t version);
+// With `announce`, the caller is about to use its number; see HAZARD_CALL.
+bool file_hold(struct file_wait *wait, struct file *file, uint64_t version, bool announce);
 
 // Holds the file and lists the G as waiting.
 enum await file_await(struct file_wait *wait, struct file *file, uint64_t version);

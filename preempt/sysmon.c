@@ -42,6 +42,7 @@ static void retake(struct monitor *monitor, struct p *p, struct m *m, long call)
     struct g *g = m->pub.g;
     if (!handoff_retake(m, p->seen.call_state))
         return;
+    p->seen.kicked_at = 0;
     m_set_role(m, WEFT_M_BLOCKED);
     handoff_count(monitor->m, g, p, call);
     monitor->tick = FASTEST_TICK; // one blocking call is often followed by more
@@ -86,8 +87,12 @@ static void watch_program(struct monitor *monitor, struct p *p, struct m *m, boo
     if (m->kicked) {
         // An M that cannot take a signal is asleep in a page fault. Its handler runs before any more of the
         // program does, so outside the runtime its P is safe to take.
-        if (p->seen.kicked_at && monitor->now - p->seen.kicked_at >= UNANSWERED_AFTER && !m->pub.in_runtime)
+        if (!p->seen.kicked_at) {
+            m_kick(m, false); // waits for a kicker that has yet to send its signal
+            p->seen.kicked_at = monitor->now;
+        } else if (monitor->now - p->seen.kicked_at >= UNANSWERED_AFTER && !m->pub.in_runtime) {
             retake(monitor, p, m, -1);
+        }
     } else if (should_preempt(monitor, p, g, same_g)) {
         store_relaxed(&p->preempt_tick, p->seen.tick);
         p->seen.kicked_at = monitor->now;
@@ -162,6 +167,16 @@ static bool any_p_runs(const struct domain *domain) {
     return domain->polling + domain->free < (int)domain->pub.p_count;
 }
 
+// As when no M could be had for it.
+static bool free_p_needs_m(const struct domain *domain) {
+    for (uint32_t id = 0; id < domain->pub.p_count; id++) {
+        const struct p *p = domain_p(domain, id);
+        if (p->pub.state == WEFT_P_FREE && (runq_has_work(p) || p->timers.next != NEVER))
+            return true;
+    }
+    return false;
+}
+
 static void do_chores(struct monitor *monitor) {
     if (monitor->now >= monitor->tidy_at) {
         monitor->untidy = program_tidy();
@@ -179,7 +194,7 @@ static void rest(struct monitor *monitor) {
     unsigned expected = 0;
     if (monitor->now - monitor->busy_at > DROWSY_AFTER) {
         domain->monitor_asleep = expected = 1;
-        if (!any_p_runs(domain) && domain->polling)
+        if (!any_p_runs(domain) && domain->polling && !free_p_needs_m(domain))
             monitor->wake_at = monitor->untidy ? monitor->now + 10 * TIDY_EVERY : NEVER;
     }
     if (!domain->ending)

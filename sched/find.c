@@ -68,7 +68,7 @@ static struct g *take_distant(struct m *m, struct domain *domain, struct p *p) {
 static int64_t time_to_next_timer(const struct p *p) {
     if (!has_timers(p))
         return NEVER;
-    int64_t left = load_relaxed(&p->timers.next) - load_relaxed(&p->now);
+    int64_t left = load_relaxed(&p->timers.next) - clock_now();
     return left - left / 512; // epoll lets itself be late by a thousandth of the wait
 }
 
@@ -77,15 +77,20 @@ static void wait_for_work(struct m *m, struct domain *domain, struct p *p) {
     batch.length = 0;
     store_relaxed(&p->pub.state, WEFT_P_POLLING);
     domain->polling++;
-    stop_spinning(m, domain);
+    bool spun = stop_spinning(m, domain);
     // Those two updates pair with the fence in sched_wake_p. Work is safe to leave to another spinner.
-    if (!domain->pub.queued && (domain->spinning || !steal_is_possible(domain, p)))
+    bool idle = !domain->pub.queued && (domain->spinning || !steal_is_possible(domain, p));
+    if (idle)
         poller_wait(m, time_to_next_timer(p), &batch);
     domain->polling--;
     store_relaxed(&p->pub.state, WEFT_P_RUNNING);
     domain_rouse_monitor(domain);
     store_relaxed(&p->now, clock_now());
     m->spinning = poller_dispatch(&batch); // the waker counted us already
+    if (spun && !idle) {                   // wakers have relied on us, so we still owe them a successor
+        m->spinning = true;
+        domain->spinning++;
+    }
 }
 
 static struct g *search(struct m *m, struct domain *domain, struct p *p) {

@@ -164,6 +164,13 @@ void stall_join(struct stall *stall, struct g *g) {
     lock_release(&g->domain->lock);
 }
 
+bool stall_is_waiting(const struct stall *stall) {
+    lock_acquire(&stall->domain->lock);
+    bool waiting = link_is_listed(&stall->link);
+    lock_release(&stall->domain->lock);
+    return waiting;
+}
+
 void stall_leave(struct stall *stall) {
     if (likely(!stall->domain))
         return;

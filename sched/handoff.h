@@ -36,5 +36,6 @@ struct stall {
     struct domain *domain;
 };
 void stall_join(struct stall *stall, struct g *g);
+bool stall_is_waiting(const struct stall *stall);
 void stall_leave(struct stall *stall);
 void stall_wake_first(struct domain *domain);

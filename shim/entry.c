@@ -138,7 +138,8 @@ struct g *program_attend(void) {
             continue;
         if (takes_attention(g, ATTEND_SIGNAL))
             signal_deliver(t);
-        if (!g->in_call && sched_preempt(m, g) == g && !needs_attention(m, g))
+        // Preempted, it may run elsewhere and come back here in the middle of a call.
+        if (!g->in_call && sched_preempt(m, g) == g && !g->in_call && !needs_attention(m, g))
             return g;
     }
 }

@@ -31,6 +31,12 @@ static void begin(struct thread *t, enum direction direction) {
     t->wait.io.in_kernel = t->wait.io.timed = false;
 }
 
+bool io_hold(struct io *io, enum direction direction) {
+    struct thread *t = io->t;
+    begin(t, direction);
+    return t->wait.io.wait.file || file_hold(&t->wait.io.wait, io->file, io->version, true);
+}
+
 long io_pass_gate(struct io *io, enum direction direction, bool only_if_ready) {
     struct thread *t = io->t;
     struct pollfd entry = {.fd = io->fd, .events = events_for(direction)};
@@ -119,7 +125,7 @@ long io_run(struct thread *t, const struct io_method *method) {
     } else if (likely(!t->g.domain->private_files)) {
         io.file = descriptor_find(io.fd);
         if (io.file && unlikely(load_relaxed(&io.file->hidden)))
-            return -EBADF;
+            return file_is_hidden(io.fd) ? -EBADF : CALL_AGAIN;
     }
     io.version = io.file ? load_acquire(&io.file->version) : 0;
 
@@ -137,7 +143,7 @@ long io_run(struct thread *t, const struct io_method *method) {
     if (io.more)
         t->wait.io.done = io.done += (size_t)result;
     hazard_clear(HAZARD_CALL);
-    if (io.file && file_hold(&t->wait.io.wait, io.file, io.version))
+    if (io.file && file_hold(&t->wait.io.wait, io.file, io.version, false))
         return CALL_AGAIN;
-    return io.file && io.file->kind == FILE_CLOSING && !io.done ? -EBADF : lost_race(&io);
+    return lost_race(&io);
 }

@@ -30,6 +30,10 @@ struct io_method {
 
 long io_run(struct thread *t, const struct io_method *method);
 
+// For an attempt that may do only part of the job: the rest must go to the same file, whoever closes it. If
+// this fails, the attempt gives IO_GATED.
+bool io_hold(struct io *io, enum direction direction);
+
 // For an attempt that can block although the file is ready. Returns 0 if it may go ahead, else its result.
 long io_pass_gate(struct io *io, enum direction direction, bool only_if_ready);
 

@@ -4,8 +4,7 @@
 
 // With no M to take over its P, a G waits for one to come back. It tries anyway when its turn comes, and
 // the monitor evicts it if it does block.
-static long stall(struct thread *t) {
-    stall_join(&t->stall, &t->g);
+static long await_turn(struct thread *t) {
     call_park(t, WEFT_WAIT_KERNEL_THREAD, 0);
     t->g.deadline = NEVER;
     return CALL_PARK;
@@ -15,6 +14,8 @@ long kernel_call(struct thread *t, long number, const long args[6], bool blocks)
     struct m *m = m_self();
     bool resumed = t->waiting;
     if (unlikely(t->stall.domain)) {
+        if (stall_is_waiting(&t->stall) && !signal_is_due(t))
+            return await_turn(t);
         stall_leave(&t->stall);
         resumed = true;
     }
@@ -38,7 +39,10 @@ long kernel_call(struct thread *t, long number, const long args[6], bool blocks)
         return result == -EINTR ? -ERESTARTNOHAND : resumed ? -ERESTARTSYS : result;
     if (result == -EINTR && !interrupted)
         return result; // the kernel's own, as after SIGSTOP
-    return evicted && !t->g.pins ? stall(t) : CALL_AGAIN;
+    if (!evicted || t->g.pins)
+        return CALL_AGAIN;
+    stall_join(&t->stall, &t->g);
+    return await_turn(t);
 }
 
 static long call_unchanged(struct thread *t, bool blocks) {

@@ -45,6 +45,11 @@ static bool is_forged(const siginfo_t *info) {
     return info->si_code >= 0 || info->si_code == SI_TKILL;
 }
 
+// These act on the whole process. Sent to this M, they do so before the call returns.
+static long stop_or_kill(int number) {
+    return sys(SYS_tgkill, process_id, m_self()->pub.tid, number);
+}
+
 static long send_to_thread(struct thread *t, int id, const siginfo_t *info) {
     int number = info->si_signo;
     struct thread *target = id > 0 ? thread_find(t, id) : NULL;
@@ -55,7 +60,7 @@ static long send_to_thread(struct thread *t, int id, const siginfo_t *info) {
     if (number == 0)
         return 0;
     if (SIGNAL_BIT(number) & SIGNALS_UNBLOCKABLE)
-        return sys(SYS_kill, process_id, number);
+        return stop_or_kill(number);
     cancel_opposites(number);
     return signal_thread(target, id < G_FIRST_ID ? target->g.pub.id : id, info);
 }
@@ -88,6 +93,8 @@ static long send_to_process(struct thread *t, int pid, const siginfo_t *info) {
     int number = info->si_signo;
     bool ours = pid == process_id || (pid >= G_FIRST_ID && thread_find(t, pid));
     long args[6];
+    if (ours && (number == SIGSTOP || number == SIGKILL))
+        return stop_or_kill(number);
     if (ours && number > 0 && number <= SIGNAL_COUNT &&
         !(SIGNAL_BIT(number) & (SIGNALS_UNBLOCKABLE | SIGNAL_BIT(SIGCONT)))) {
         cancel_opposites(number);

@@ -166,6 +166,8 @@ static long try_messages(struct io *io) {
         args[3] & ~(long)(MSG_WAITFORONE | MSG_NOSIGNAL | MSG_CMSG_CLOEXEC | MSG_TRUNC) ||
         (receiving && (args[4] || descriptor_low_water_used)))
         return IO_IN_KERNEL;
+    if (!io_hold(io, receiving ? READING : WRITING))
+        return IO_GATED;
     bool streams = !receiving && io->file->notes.stream;
     long result = streams && io->done ? finish_message(io, io->done - 1) : 0;
     if (result < 0)

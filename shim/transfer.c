@@ -6,14 +6,13 @@
 #include "shim/socket.h"
 
 #include <fcntl.h>
-
+#include <limits.h>
 #include <poll.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 
 enum {
-
     HANGUPS = POLLHUP | POLLRDHUP,
     // With these a call never waits, or waits in a way that cannot be pieced together.
     NEVER_WAITS = MSG_DONTWAIT | MSG_ERRQUEUE,
@@ -162,6 +161,8 @@ static long try_receive(struct io *io) {
     if (plain && !t->waiting && call_arg(t, 2) && !file->notes.nonblocking &&
         file_is_quiet(file, io->version, POLLIN) && !signal_is_due(t))
         return -EAGAIN;
+    if (all && !io_hold(io, READING))
+        return IO_GATED;
     long result = try_socket(io, READING);
     if (plain && result > 0 && result < call_arg(t, 2))
         file_mark_quiet(file, io->version, POLLIN | POLLRDNORM | POLLPRI | POLLRDHUP);
@@ -188,12 +189,16 @@ static long block_read(struct io *io) {
 static long try_write(struct io *io) {
     const struct file *file = io->file;
     unsigned kind = load_relaxed(&file->kind);
+    if (kind == FILE_PIPE && whole_size(io->t) > PIPE_BUF && !io_hold(io, WRITING))
+        return IO_GATED;
     if (unlikely(kind != FILE_SOCKET))
         return kind == FILE_PIPE ? expect_more(io, try_other(io, WRITING)) : IO_IN_KERNEL;
     if (unlikely(flags_of(io->t) & (NEVER_WAITS | SENDS_SPECIALLY)))
         return IO_IN_KERNEL;
     if (unlikely(io->done) && load_relaxed(&file->troubles) & POLLHUP)
         return 0; // the error is for the next call
+    if (file->notes.stream && !io_hold(io, WRITING))
+        return IO_GATED;
     long result = try_socket(io, WRITING);
     if (likely(file->notes.stream))
         return unlikely(result == -ENOTSOCK) ? IO_IN_KERNEL : expect_more(io, result);
