@@ -6,8 +6,6 @@
 //
 // A locked section is one step, except the move, whose stages the unlocked lookup can see. Parking is left
 // to park.pml. Running out of descriptors and the reuse of records are left out.
-//
-// Known gap: the close of a number that has no record yet, which CLOSE_WITHOUT_RECORD adds.
 
 #define NONE 0
 #define OLD 1 // files
@@ -131,6 +129,9 @@ out:
 
 proctype closer() {
     byte r, token;
+#ifndef CLOSE_WITHOUT_RECORD
+    atomic { file_get() };
+#endif
     do // file_closing
     :: atomic {
             r = slot;
@@ -194,9 +195,7 @@ end:
 init {
     atomic {
         file_at[NUMBER] = OLD;
-#ifdef CLOSE_WITHOUT_RECORD
-        slot = NONE;
-#endif
+        if :: slot = NONE :: skip fi;
         run reader(0);
         run reader(1);
         run closer();

@@ -5,9 +5,6 @@
 // unless it was meant to. Any time may pass between two looks of the monitor.
 //
 // `moved` stands for the sequence number, which is only ever compared with the monitor's last reading.
-//
-// Known gap, which UNTIMED_KICK stops excusing: if the monitor finds a kick on its way that it has no time
-// for, it never takes the P from a page fault.
 
 #define ROUNDS 3
 #define OTHER_RAN (holder == NOBODY)
@@ -20,7 +17,6 @@ bool in_runtime, kick_lock, kicked;
 bool pending; // SIGURG, in the kernel
 bool meant;   // someone has asked to interrupt a call
 bool done;
-bool excused; // the known gap has been reached
 
 inline advance(flag) {
     d_step { lost = retaken; retaken = false; in_call = flag; moved = true }
@@ -61,9 +57,9 @@ active proctype m() {
     bool lost;
     do
     :: round < ROUNDS ->
-        d_step { round++; excused = false; in_runtime = false };
+        d_step { round++; in_runtime = false };
         if
-        :: true -> OTHER_RAN || excused // asleep in a page fault, deaf to signals
+        :: true -> OTHER_RAN // asleep in a page fault, deaf to signals
         :: skip
         fi;
         // A signal that has been sent is taken before the program's next instruction.
@@ -130,7 +126,7 @@ look:
         if
         :: kicked ->
 #ifndef UNTIMED_KICK
-            excused = excused || !kicked_at;
+            if :: !kicked_at -> m_kick(false); kicked_at = true; goto look :: else fi;
 #endif
             if :: kicked_at && !in_runtime :: else -> goto look fi
         :: else -> kicked_at = true; m_kick(false); goto look

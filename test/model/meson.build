@@ -1,5 +1,4 @@
-# For each model, the variants that spin must reject, and how. All are planted bugs, except the known gaps
-# that the models describe.
+# For each model, the planted bugs that spin must find, and what it says of each.
 model_variants = {
   'wakeup': {
     'NO_FENCE': 'stranded',
@@ -7,7 +6,7 @@ model_variants = {
     'NO_RETRY': 'stranded',
     'NO_SUCCESSOR': 'stranded',
     'NO_MONITOR_POLL': 'stranded',
-    'LATE_WORK': 'stranded',
+    'NO_SPINNING_AGAIN': 'stranded',
   },
   'park': {
     'NO_TOKEN': 'invalid end state',

@@ -6,9 +6,6 @@
 // The monitor's rescue of stranded work is left out, so that the protocol has to stand without it. So are
 // `runnext`, which once offered is like the ring, and failing to get an M. Every shared word but the ring's
 // tail changes by a locked instruction or under a lock, so only that store has a buffer (x86-TSO).
-//
-// Known gap, which LATE_WORK stops excusing: a spinner that sees work in its last look searches again as a
-// non-spinner. If it then runs one G of several, it starts no successor, and the rest wait for the monitor.
 
 #define PS 3
 
@@ -17,7 +14,6 @@ byte queued, spinning, polling, free;
 byte given;     // free Ps on their way to an M, which starts out spinning
 bool signalled; // the eventfd's edge
 bool readable;  // a socket's edge
-bool excused;   // the known gap has been passed
 
 // `buffered`: this thread has put a G in the ring by a store that others cannot see yet.
 inline drain_stores() {
@@ -103,15 +99,11 @@ search:
 end_epoll:
     atomic { signalled || readable -> collect() };
 stay_awake:
-    atomic {
-        polling--;
-#ifndef LATE_WORK
-        excused = excused || spun;
+    polling--;
+    d_step { spins = signal; signal = false };
+#ifndef NO_SPINNING_AGAIN
+    if :: spun -> d_step { spins = true; spun = false; spinning++ } :: else fi;
 #endif
-        spins = signal;
-        signal = false;
-        spun = false
-    };
     if :: found :: else -> goto search fi;
 
 run_g: // the end of find_runnable
@@ -160,7 +152,7 @@ init {
     };
     atomic {
         timeout;
-        stranded = (ring || queued) && (polling || free) && !excused;
+        stranded = (ring || queued) && (polling || free);
         assert(!stranded);
         assert(spinning == signalled)
     }
