@@ -212,6 +212,8 @@ static bool detach_unlock(struct file *file, bool or_lose) {
 }
 
 uint64_t file_closing(int fd, bool sole) {
+    if (!file_peek(fd) && sys(SYS_fcntl, fd, F_GETFD) < 0)
+        return 0; // programs close every number up to their limit
     for (struct file *file; file_get(fd) && (file = lock_number(fd));) {
         if (file->users) {
             detach_unlock(file, true);
