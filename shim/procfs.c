@@ -1,28 +1,32 @@
 // Calls that take a path. One that names a thread's directory under /proc is given the directory of a
-// kernel thread in the same domain, except that `comm`, `stat` and `status` show its own name, id and state.
+// kernel thread in the same domain, except that `comm`, `stat` and `status` show its own name, id, state
+// and CPU time.
 #include "shim/procfs.h"
 
 #include "sched/g.h"
+#include "sched/observe.h"
 #include "shim/descriptor.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 
-enum { PATH_BYTES = 256, REPORT_BYTES = 8192 };
+enum { PATH_BYTES = 256, REPORT_BYTES = 8192, STAT_TICK = 10 * MILLISECOND, STAT_FIELDS_BEFORE_TIMES = 10 };
 
 // The thread that the path is about, if any, and the rest of the path.
-static struct thread *parse(struct thread *t, const char **path, bool *is_link) {
+static struct thread *parse(struct thread *t, const char **path, bool *is_task, bool *is_link) {
     long id = process_id;
     if (!text_skip(path, "/proc/"))
         return NULL;
     if (text_skip(path, "thread-self")) {
+        *is_task = true;
         *is_link = !**path;
         return t;
     }
     if (!text_skip(path, "self") && !text_number(path, &id))
         return NULL;
-    if (id == process_id && text_skip(path, "/task/") && !text_number(path, &id))
+    *is_task = id != process_id || text_skip(path, "/task/");
+    if (id == process_id && *is_task && !text_number(path, &id))
         return NULL;
     return thread_of(g_find(id));
 }
@@ -43,13 +47,26 @@ static const char *state_of(const struct g *g) {
     return g->pub.state == WEFT_G_PARKED || g->pub.state == WEFT_G_IN_KERNEL ? "S (sleeping)" : "R (running)";
 }
 
-static size_t rewrite_stat(const struct g *owner, const char *real, char *text) {
-    const char *rest = real;
-    for (const char *at = real; *at; at++)
+// From the space before one field to the space before a later one.
+static char *skip_fields(char *at, int fields) {
+    while (fields > 0 && *at)
+        fields -= *++at == ' ';
+    return at;
+}
+
+// As in getrusage, all the time counts as the user's. Sampling is exact enough for ticks.
+static size_t rewrite_stat(struct g *owner, char *real, char *text) {
+    char *rest = real;
+    for (char *at = real; *at; at++)
         if (*at == ')' && at[1] && at[2])
             rest = at + 3;
-    return text_format(text, REPORT_BYTES, "%ld (%s) %s%s", (long)owner->pub.id, owner->pub.name,
-                       (char[2]){*state_of(owner)}, rest);
+    char *times = skip_fields(rest, STAT_FIELDS_BEFORE_TIMES), *end = skip_fields(times, 2);
+    struct m *m = owner->pub.m;
+    if (m)
+        observe_charge(m, owner);
+    *times = '\0';
+    return text_format(text, REPORT_BYTES, "%ld (%s) %s%s %ld 0%s", (long)owner->pub.id, owner->pub.name,
+                       (char[2]){*state_of(owner)}, rest, (long)(owner->pub.cpu_ns / STAT_TICK), end);
 }
 
 static size_t rewrite_status(const struct g *owner, char *real, char *text) {
@@ -74,8 +91,8 @@ static size_t rewrite_status(const struct g *owner, char *real, char *text) {
     return length;
 }
 
-// Swaps an open `stat` or `status` for a copy with the thread's own id, name and state.
-static long personalise(long fd, const struct g *owner, bool is_stat, long flags) {
+// Swaps an open `stat` or `status` for a copy with the thread's own details.
+static long personalise(long fd, struct g *owner, bool is_stat, long flags) {
     char real[REPORT_BYTES], text[REPORT_BYTES];
     long length = sys(SYS_read, fd, real, sizeof real - 1);
     sys(SYS_close, fd);
@@ -121,12 +138,12 @@ static long with_path(struct thread *t, int path_arg, bool opens) {
     char given[PATH_BYTES], real[2 * PATH_BYTES];
     const char *rest = given;
     long args[6], number = call_number(t);
-    bool is_link = false;
+    bool is_task = false, is_link = false;
     call_args(t, args);
     struct thread *owner = NULL;
     if (unlikely(is_in_proc((uintptr_t)args[path_arg])) &&
         user_read_string(given, (uintptr_t)args[path_arg], sizeof given))
-        owner = parse(t, &rest, &is_link);
+        owner = parse(t, &rest, &is_task, &is_link);
     if (owner && is_link && (number == SYS_readlink || number == SYS_readlinkat))
         return read_own_link(t, path_arg);
     bool names = owner && opens && is_text(rest, "/comm");
@@ -140,8 +157,8 @@ static long with_path(struct thread *t, int path_arg, bool opens) {
     }
     long fd = names && !g_is_main(&owner->g) ? open_name(&owner->g, args[path_arg + 1])
                                              : kernel_call(t, number, args, false);
-    if (owner && !g_is_main(&owner->g) && opens && fd >= 0 &&
-        (is_text(rest, "/stat") || is_text(rest, "/status")))
+    if (owner && is_task && opens && fd >= 0 &&
+        (is_text(rest, "/stat") || (is_text(rest, "/status") && !g_is_main(&owner->g))))
         fd = personalise(fd, &owner->g, is_text(rest, "/stat"), args[path_arg + 1]);
     if (opens && fd >= 0)
         descriptor_opened(t, fd, names ? FILE_THREAD_NAME : FILE_UNKNOWN,

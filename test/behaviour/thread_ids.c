@@ -247,3 +247,28 @@ TEST(a_policy_is_set_for_one_thread_and_inherited) {
     EXPECT_EQ(finish(task), SCHED_BATCH);
     EXPECT_EQ(policy(0), usual);
 }
+
+// User and system time, in milliseconds.
+static long cpu_time_in_proc(pid_t id) {
+    const char *at = strrchr(slurp("/proc/self/task/%d/stat", id), ')');
+    for (int skipped = 0; skipped < 12; skipped++)
+        at = strchr(at + 1, ' ');
+    char *next = NULL;
+    long user = strtol(at, &next, 10);
+    return (user + strtol(next, NULL, 10)) * 1000 / sysconf(_SC_CLK_TCK);
+}
+
+static long burn_and_sleep(long milliseconds) {
+    burn(milliseconds);
+    return sleep_forever(0);
+}
+
+TEST(proc_gives_each_thread_its_own_cpu_time) {
+    struct task *busy = start(burn_and_sleep, 150);
+    AWAIT(cpu_time_of(busy) >= 150L * MS);
+    EXPECT_GE(cpu_time_in_proc(busy->id), 100);
+    EXPECT_LE(cpu_time_in_proc(sleeper()->id), 50);
+    EXPECT_LE(cpu_time_in_proc(getpid()), 50);
+    burn(150);
+    EXPECT_GE(cpu_time_in_proc(getpid()), 100);
+}
