@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
@@ -149,6 +150,16 @@ static bool wants_control_data(const struct thread *t) {
            user_get64(&size, (uintptr_t)call_arg(t, 1) + offsetof(struct msghdr, msg_controllen)) && size;
 }
 
+// A TCP read that has data leaves an error for the next call, so it must not be made to find only that.
+static long receive_more(struct io *io) {
+    struct pollfd entry = {.fd = io->fd, .events = POLLIN};
+    int queued = 0;
+    if (sys(SYS_poll, &entry, 1, 0) == 0)
+        return -EAGAIN;
+    bool ended = entry.revents & POLLHUP && sys(SYS_ioctl, io->fd, FIONREAD, &queued) == 0 && !queued;
+    return ended ? 0 : try_socket(io, READING);
+}
+
 static long try_receive(struct io *io) {
     struct thread *t = io->t;
     struct file *file = io->file;
@@ -163,7 +174,7 @@ static long try_receive(struct io *io) {
         return -EAGAIN;
     if (all && !io_hold(io, READING))
         return IO_GATED;
-    long result = try_socket(io, READING);
+    long result = unlikely(io->done) && file->notes.tcp ? receive_more(io) : try_socket(io, READING);
     if (plain && result > 0 && result < call_arg(t, 2))
         file_mark_quiet(file, io->version, POLLIN | POLLRDNORM | POLLPRI | POLLRDHUP);
     if (unlikely(result == -ENOTSOCK || (result == -EAGAIN && load_relaxed(&file->troubles) & HANGUPS)))
@@ -200,6 +211,8 @@ static long try_write(struct io *io) {
     if (file->notes.stream && !io_hold(io, WRITING))
         return IO_GATED;
     long result = try_socket(io, WRITING);
+    if (unlikely(io->t->waiting) && result > 0 && !file->notes.tcp)
+        io->t->wait.io.timed = false; // on a Unix socket each piece has the whole timeout
     if (likely(file->notes.stream))
         return unlikely(result == -ENOTSOCK) ? IO_IN_KERNEL : expect_more(io, result);
     // Polling says nothing about the queue of a peer that is named in the call.
@@ -216,9 +229,11 @@ static long block_write(struct io *io) {
     long result = io->done ? transfer_rest(io, WRITING, true) : io_call_unchanged(io, false);
     if (result <= 0 || io->done + (size_t)result >= whole_size(t))
         return result;
-    // Weft's own signal must not cut a write short, and a pipe that broke midway has raised SIGPIPE.
-    io->more = load_relaxed(&m_self()->interrupted) && !machine_self()->inbox_pending && !signal_is_due(t) &&
-               !(flags_of(t) & MSG_DONTWAIT);
+    // Only the thread's own signals may cut a write short, and a pipe that broke midway has raised SIGPIPE.
+    bool interrupted = load_relaxed(&m_self()->interrupted);
+    if (interrupted)
+        program_serve_m(m_self());
+    io->more = interrupted && !signal_is_due(t) && !(flags_of(t) & MSG_DONTWAIT);
     if (!io->file || io->file->kind != FILE_SOCKET)
         signal_collect(t);
     io->more &= io->file != NULL;

@@ -419,3 +419,34 @@ TEST(a_passed_descriptor_comes_once_and_brings_its_options) {
     put(passed.far, "a");
     AWAIT(get_byte(fd) == 'a');
 }
+
+static long receive_all_of_four(long fd) {
+    char buffer[4];
+    return recv(fd, buffer, sizeof buffer, MSG_WAITALL);
+}
+
+TEST(a_reset_that_cuts_msg_waitall_short_is_left_for_the_next_call, .rows = 2) {
+    pair = tcp_pair();
+    struct task *reader = row ? start_blocked(receive_all_of_four, pair.near) : NULL;
+    put(pair.far, "ab");
+    settle();
+    OK(setsockopt(pair.far, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger)));
+    OK(close(pair.far));
+    EXPECT_EQ(row ? finish(reader) : receive_all_of_four(pair.near), 2);
+    EXPECT_ERROR(get_byte(pair.near), ECONNRESET);
+}
+
+static long write_a_mebibyte(long fd) {
+    static char bulk[MIB];
+    return write(fd, bulk, sizeof bulk);
+}
+
+TEST(progress_renews_a_unix_sockets_send_timeout) {
+    pair = unix_pair();
+    set_option(pair.far, SOL_SOCKET, SO_SNDBUF, 32 * 1024);
+    set_timeout(pair.far, SO_SNDTIMEO, 500);
+    struct task *writer = start(write_a_mebibyte, pair.far);
+    for (char buffer[MIB / 16]; !is_done(writer); nap(50))
+        recv(pair.near, buffer, sizeof buffer, MSG_DONTWAIT);
+    EXPECT_EQ(finish(writer), MIB);
+}
