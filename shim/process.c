@@ -54,13 +54,26 @@ static void remember_child(struct thread *t, int pid) {
     lock_release(&children_lock);
 }
 
-static void forget_child_if_gone(int pid) {
-    struct child **place = &children[pid % CHILD_BUCKETS];
-    if (!*place || sys(SYS_kill, pid, 0) != -ESRCH)
-        return;
-    lock_acquire(&children_lock);
+static struct child **place_of_locked(int pid) {
+    struct child **place = &children[(unsigned)pid % CHILD_BUCKETS];
     while (*place && (*place)->pid != pid)
         place = &(*place)->next;
+    return place;
+}
+
+struct g *process_parent_of(int pid) {
+    lock_acquire(&children_lock);
+    const struct child *child = *place_of_locked(pid);
+    struct g *parent = child ? g_find(child->parent_id) : NULL;
+    lock_release(&children_lock);
+    return parent;
+}
+
+static void forget_child_if_gone(int pid) {
+    if (!children[pid % CHILD_BUCKETS] || sys(SYS_kill, pid, 0) != -ESRCH)
+        return;
+    lock_acquire(&children_lock);
+    struct child **place = place_of_locked(pid);
     struct child *child = *place;
     if (child)
         *place = child->next;
@@ -229,6 +242,7 @@ long process_create(struct thread *t, const struct clone *clone, void *arguments
     signal_set_real_mask(~UINT64_C(0));
     long pid = clone->flags & CLONE_VM ? start_sharer(t, clone, arguments, size)
                                        : fork_process(t, clone, arguments, size);
+    descriptor_share_all(); // those that other threads opened meanwhile
     signal_sync_mask(t);
     if (keeps_m && pid < 0)
         thread_unbond(t);
@@ -268,9 +282,9 @@ long call_wait(struct thread *t) {
         return result;
     if (by_id && (result < 0 || !user_get32(&pid, (uintptr_t)call_arg(t, 2) + offsetof(siginfo_t, si_pid))))
         pid = 0;
-    if ((int)pid > 0)
-        forget_child_if_gone((int)pid);
     if (result != 0 || pid)
         signal_route(); // natively, what the child sent has been delivered by now
+    if ((int)pid > 0)
+        forget_child_if_gone((int)pid);
     return result;
 }

@@ -3,6 +3,7 @@
 
 #include "sched/domain.h"
 #include "shim/pin.h"
+#include "shim/signal.h"
 
 long request_make(struct thread *t, struct thread *target, long (*serve)(struct thread *, struct thread *)) {
     lock_acquire(&target->signals.lock);
@@ -68,6 +69,8 @@ void request_close(struct thread *t) {
     struct request *request = t->requests;
     t->requests = NULL;
     lock_release(&t->signals.lock);
+    if (g_is_main(&t->g))
+        signal_sync_owned_masks();
     for (struct request *next; request; request = next) {
         next = request->next;
         complete(request, -ESRCH);

@@ -1,7 +1,8 @@
 // Signals. Masks, pending sets and alternate stacks are records in each thread.
 //
 // An M's real mask blocks everything but faults, SIGURG and SIGSYS, so process signals wait in the kernel
-// until the router has found a thread to take them. An M that a G owns mirrors that G's mask instead.
+// until the router has found a thread to take them. An M that a G owns mirrors that G's mask for the
+// signals that no router would see.
 #pragma once
 
 #include "shim/thread.h"
@@ -81,6 +82,13 @@ long signal_thread(struct thread *target, int id, const siginfo_t *info);
 // Queues it here and alerts a thread that can take it, if there is one.
 long signal_process(const siginfo_t *info);
 bool signal_has_taker(int number);
+// Signals that every thread is known to block. A thread that starts to accept some must say so.
+extern _Atomic uint64_t signals_refused;
+
+static inline void signal_note_accepted(uint64_t set) {
+    if (unlikely(signals_refused & set))
+        signals_refused &= ~set;
+}
 
 // Finds takers for the signals that wait in the kernel.
 void signal_route(void);
@@ -106,8 +114,12 @@ long signal_take_from_kernel(uint64_t set, siginfo_t *info);
 void signal_set_mask(struct thread *t, uint64_t mask);
 // For the rest of the call, as in ppoll. A NULL address leaves the mask. Returns 0 or an error.
 long signal_set_temporary_mask(struct thread *t, uintptr_t address, size_t size);
+// The signals that the thread's M does not take for it, whatever its mask.
+uint64_t signal_left_to_router(const struct thread *t);
 // Makes the M's real mask right for `t`, its G, or for none.
 void signal_sync_mask(struct thread *t);
+// Main has left its domain, on whose router the Ms that Gs own may have relied.
+void signal_sync_owned_masks(void);
 void signal_set_real_mask(uint64_t mask);
 // The kernel asks whether the caller blocks SIGTTIN and SIGTTOU. Undo with signal_sync_mask.
 void signal_show_terminal_bits(struct thread *t);

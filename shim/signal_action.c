@@ -149,6 +149,7 @@ long call_sigaction(struct thread *t) {
     lock_release(&action_lock);
     if (new_address && action_ignores(number))
         queue_discard_everywhere(SIGNAL_BIT(number));
+    signal_sync_mask(t);
     return old_address && !user_write(old_address, &old, sizeof old) ? -EFAULT : 0;
 }
 

@@ -4,6 +4,7 @@
 #include "shim/signal.h"
 
 #define TERMINAL_ACCESS (SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU))
+#define USER_DEFINED (SIGNAL_BIT(SIGUSR1) | SIGNAL_BIT(SIGUSR2) | -SIGNAL_BIT(SIGNAL_CANCEL))
 
 enum { SMALLEST_STACK = 2048 };
 
@@ -16,10 +17,46 @@ void signal_set_real_mask(uint64_t mask) {
     m_set_real_mask(mask);
 }
 
+static bool is_any_domain_shared(void) {
+    const struct domain *domain = weft_root.domains;
+    while (domain && !(domain->shared && domain->pub.g_count))
+        domain = domain->pub.next;
+    return domain;
+}
+
+static bool has_lasting_router(const struct thread *t) {
+    struct g *main = weft_root.main_g;
+    return t->g.domain->shared || (!thread_of(main)->exiting && main->domain->shared);
+}
+
+// The kernel wakes any thread that has a process signal open, and so cuts its call short even if the signal
+// is ignored or goes to another G. So an owned M opens as few as it can.
+uint64_t signal_left_to_router(const struct thread *t) {
+    static const int often_ignored[] = {SIGCHLD, SIGWINCH, SIGHUP};
+    if (!m_self()->owned)
+        return ~UINT64_C(0);
+    // A child can signal the thread that forked it; see process_real_id.
+    if (!m_self()->leader && !t->tied && has_lasting_router(t))
+        return ~(TERMINAL_ACCESS | (t->g.bonds ? USER_DEFINED : 0));
+    uint64_t ignored = 0;
+    for (size_t i = 0; i < COUNT_OF(often_ignored); i++)
+        ignored |= action_ignores(often_ignored[i]) ? SIGNAL_BIT(often_ignored[i]) : 0;
+    return is_any_domain_shared() ? ignored : 0;
+}
+
+void signal_sync_owned_masks(void) {
+    atomic_thread_fence(memory_order_seq_cst); // an M that becomes owned later sees main's change
+    for (struct m *m = weft_root.ms; m; m = m->pub.next) {
+        struct g *g = m->pub.g;
+        if (g && m->owned && !m->leader)
+            g_alert(g, ATTEND_PLACE, true);
+    }
+}
+
 void signal_sync_mask(struct thread *t) {
     // While the mirror is shut, what follows a pending signal stays in the kernel, in order.
     bool mirror = t && m_self()->owned && !machine_self()->inbox_pending && !(t->signals.pending & ~t->mask);
-    signal_set_real_mask((mirror ? t->mask : ~UINT64_C(0)) & ~SIGNALS_OPEN);
+    signal_set_real_mask((mirror ? t->mask | signal_left_to_router(t) : ~UINT64_C(0)) & ~SIGNALS_OPEN);
 }
 
 void signal_show_terminal_bits(struct thread *t) {
@@ -31,7 +68,8 @@ static void mask_changed_slowly(struct thread *t, uint64_t old, uint64_t mask) {
     uint64_t opened = old & ~mask;
     // A signal sent while it was blocked is due before the call returns, and the router may not have seen
     // it yet. Only glibc blocks the cancellation signal, and only for moments of its own.
-    if (opened & signals_unwatched || (opened && !(old & SIGNAL_BIT(SIGNAL_CANCEL)) && !m_self()->owned))
+    if (opened & signals_unwatched ||
+        (opened & signal_left_to_router(t) && !(old & SIGNAL_BIT(SIGNAL_CANCEL))))
         signal_route();
     if (signal_pending(t) & ~mask)
         t->g.attention |= ATTEND_SIGNAL;
@@ -42,6 +80,7 @@ static void mask_changed_slowly(struct thread *t, uint64_t old, uint64_t mask) {
 void signal_set_mask(struct thread *t, uint64_t mask) {
     mask &= ~SIGNALS_UNBLOCKABLE;
     uint64_t old = atomic_exchange(&t->mask, mask); // pairs with the router, which looks after its own change
+    signal_note_accepted(~mask);
     if (signal_pending(t) | signals_unwatched || m_self()->owned ||
         (old & ~mask && !(old & SIGNAL_BIT(SIGNAL_CANCEL))))
         mask_changed_slowly(t, old, mask);
@@ -111,6 +150,7 @@ static long begin_sigtimedwait(struct thread *t) {
         return error;
     call_wait_until(t, time_add(clock_now(), timeout), false);
     t->awaited_signals = set & ~SIGNALS_UNBLOCKABLE;
+    signal_note_accepted(set);
     signal_route();
     return 0;
 }
@@ -123,14 +163,15 @@ static long await_signal(struct thread *t, siginfo_t *info) {
     int64_t left = call_time_left(t);
     if (signal_is_due(t) && left > 0)
         return -EINTR;
-    if (!m_self()->owned)
+    if (!(set & ~signal_left_to_router(t)))
         return left > 0 ? call_park(t, WEFT_WAIT_SIGNAL, 0) : -EAGAIN;
     // Timers and descriptors can aim signals at an owned M, where no router sees them.
     struct timespec limit = time_to_spec(left);
     set &= ~SIGNAL_BIT(SIGURG);
     long args[6] = {(long)&set, (long)info, left == NEVER ? 0 : (long)&limit, sizeof set};
     long result = kernel_call(t, SYS_rt_sigtimedwait, args, true);
-    return result <= -ERESTARTSYS && result >= -ERESTARTNOHAND ? CALL_AGAIN : result;
+    // A bare EINTR means that the router was quicker, and has the signal.
+    return result == -EINTR || (result <= -ERESTARTSYS && result >= -ERESTARTNOHAND) ? CALL_AGAIN : result;
 }
 
 long call_sigtimedwait(struct thread *t) {

@@ -7,7 +7,7 @@
 #include "preempt/handler.h"
 #include "sched/g.h"
 #include "sched/m.h"
-#include "shim/call.h"
+#include "shim/clone.h"
 #include "shim/signal.h"
 #include "shim/sleep.h"
 
@@ -18,15 +18,17 @@
 
 enum { CODE_SECCOMP = 1 };
 
-_Atomic uint64_t signals_unwatched;
-static struct lock router_lock; // before any other
+_Atomic uint64_t signals_unwatched, signals_refused;
+static _Atomic uint64_t announced; // pending here, and the users of signalfds have been told
+static struct lock router_lock;    // before any other
+static struct lock search_lock;    // a leaf
 static struct file *_Atomic watcher;
 static struct g *_Atomic last_taker[SIGNAL_COUNT + 1];
 
 void signal_router_reset(void) {
-    router_lock = (struct lock){0};
+    router_lock = search_lock = (struct lock){0};
     watcher = NULL;
-    signals_unwatched = 0;
+    signals_unwatched = signals_refused = announced = 0;
     for (int number = 1; number <= SIGNAL_COUNT; number++)
         last_taker[number] = NULL;
 }
@@ -67,6 +69,19 @@ static struct g *find_running_taker(int number) {
     return chosen;
 }
 
+// The bit is set before the search, so a thread that the search passes too early sees it and clears it.
+static struct g *search_for_taker(int number) {
+    struct g *g = NULL;
+    lock_acquire(&search_lock);
+    if (!(atomic_fetch_or(&signals_refused, SIGNAL_BIT(number)) & SIGNAL_BIT(number)))
+        for (size_t at = 0; (g = g_each(&at)) && !accepts(g, number);)
+            continue;
+    if (g)
+        signal_note_accepted(SIGNAL_BIT(number));
+    lock_release(&search_lock);
+    return g;
+}
+
 // Main first, as in the kernel, except that a profiling timer is for a thread that is using the CPU.
 static struct thread *find_taker(int number) {
     struct g *g = number == SIGPROF || number == SIGVTALRM ? find_running_taker(number) : NULL;
@@ -74,9 +89,7 @@ static struct thread *find_taker(int number) {
     for (size_t i = 0; i < COUNT_OF(likely_ones); i++)
         if (accepts(likely_ones[i], number))
             return thread_of(likely_ones[i]);
-    for (size_t at = 0; (g = g_each(&at)) && !accepts(g, number);)
-        continue;
-    last_taker[number] = g;
+    last_taker[number] = g = search_for_taker(number);
     return thread_of(g);
 }
 
@@ -95,7 +108,7 @@ static void alert_taker(int number) {
     struct thread *taker = find_taker(number);
     if (taker)
         g_alert(&taker->g, ATTEND_SIGNAL, true);
-    else
+    else if (!(atomic_fetch_or(&announced, SIGNAL_BIT(number)) & SIGNAL_BIT(number)))
         alert_signalfd_users();
 }
 
@@ -118,7 +131,13 @@ long signal_process(const siginfo_t *info) {
     lock_acquire(&process_signals.lock);
     long result = queue_add_locked(&process_signals, info);
     lock_release(&process_signals.lock);
-    alert_taker(number); // looks again, now that a thread which blocks it will pass it on
+    announced &= ~SIGNAL_BIT(number);
+    // Looks again, now that a thread which blocks it will pass it on.
+    struct g *parent = number == SIGCHLD && info->si_code > 0 ? process_parent_of(info->si_pid) : NULL;
+    if (accepts(parent, number))
+        g_alert(parent, ATTEND_SIGNAL, true);
+    else
+        alert_taker(number);
     return result;
 }
 
@@ -187,7 +206,7 @@ void signal_route(void) {
 void signal_catch_up(const struct thread *t) {
     uint64_t internal = SIGNALS_OPEN | SIGNAL_BIT(SIGNAL_CANCEL) | SIGNAL_BIT(SIGNAL_SET_IDS);
     uint64_t wanted = load_relaxed(&signals_handled) & ~load_relaxed(&t->mask) & ~internal;
-    if (wanted && !m_self()->owned && (pending_in_kernel() & wanted || router_lock.held))
+    if (wanted && wanted & signal_left_to_router(t) && (pending_in_kernel() & wanted || router_lock.held))
         signal_route();
 }
 
@@ -213,9 +232,9 @@ void signal_collect(struct thread *t) {
 
 void signal_adopt_pending(struct thread *t) {
     siginfo_t info;
-    while (signal_take_from_kernel(t->mask, &info) > 0) {
+    for (long number; (number = signal_take_from_kernel(t->mask, &info)) > 0;) {
         bool own = info.si_code == SI_TKILL ||
-                   (is_for_this_thread(t, &info) && !(t->signals.pending & SIGNAL_BIT(info.si_signo)));
+                   (is_for_this_thread(t, &info) && !(t->signals.pending & SIGNAL_BIT(number)));
         queue_add_locked(own ? &t->signals : &process_signals, &info);
     }
 }

@@ -7,6 +7,7 @@
 #include "shim/descriptor.h"
 #include "shim/pin.h"
 #include "shim/request.h"
+#include "shim/signal.h"
 
 #include <linux/capability.h>
 #include <linux/keyctl.h>
@@ -42,6 +43,8 @@ static void move(struct thread *t, struct domain *to) {
     uint32_t id = from->pub.id;
     t->g.domain = to;
     t->g.attention |= ATTEND_PLACE;
+    if (g_is_main(&t->g) && from->shared && !to->shared)
+        signal_sync_owned_masks();
     if (domain_leave(from, 0)) { // no thread with the old credentials may outlive the call
         t->ended = from;
         t->ended_id = id;
