@@ -13,16 +13,19 @@
 struct lock mappings_lock;
 static struct ranges shared;
 static _Atomic bool any_shared, incomplete;
+static _Atomic uint64_t changes;
 
 // Notes what the range now is. Without memory to note it in, the kernel is asked from then on.
 static void record(uintptr_t start, size_t size, bool is_shared) {
     if (!is_shared && !any_shared)
         return;
     lock_acquire(&mappings_lock);
+    if (is_shared || ranges_find(&shared, start, start + page_round_up(size)))
+        changes++;
     if (ranges_reserve(&shared)) {
         ranges_remove(&shared, start, start + page_round_up(size));
         if (is_shared)
-            ranges_add(&shared, (struct range){start, start + page_round_up(size), NULL});
+            ranges_add(&shared, (struct range){start, start + page_round_up(size), &shared});
     } else {
         incomplete = true;
     }
@@ -49,10 +52,15 @@ bool mapping_is_shared(uintptr_t address) {
         return !stack_owns(address) && kernel_says_shared(address);
     if (!load_relaxed(&any_shared))
         return false;
-    lock_acquire(&mappings_lock);
-    bool found = ranges_find(&shared, address, address + 1);
-    lock_release(&mappings_lock);
-    return found;
+    struct machine *machine = machine_self();
+    if (machine->mapping_changes != changes || address < machine->mapping.start ||
+        address >= machine->mapping.end) {
+        lock_acquire(&mappings_lock);
+        machine->mapping = ranges_around(&shared, address);
+        machine->mapping_changes = changes;
+        lock_release(&mappings_lock);
+    }
+    return machine->mapping.owner;
 }
 
 // Before the kernel can give the range to someone else.
@@ -164,6 +172,7 @@ long call_shmdt(struct thread *t) {
     const struct range *range = result == 0 ? ranges_find(&shared, start, start + 1) : NULL;
     if (range && range->start == start)
         ranges_remove(&shared, start, range->end);
+    changes++;
     lock_release(&mappings_lock);
     return result;
 }

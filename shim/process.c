@@ -142,6 +142,7 @@ static void become_child(struct thread *t, const struct clone *clone) {
     forker.id = t->g.pub.id;
     forker.real_id = m->pub.tid;
     patch_after_fork();
+    backoff_after_fork();
     futex_table_reset();
     t->condvar_waiter.woken = true; // if a signal handler has forked in the middle of a wait
     file_table_reset(!(clone->flags & CLONE_FILES));

@@ -3,6 +3,7 @@
 
 #include "netpoll/wait.h"
 #include "sched/handoff.h"
+#include "sched/os/ranges.h"
 #include "sched/stack.h"
 #include "shim/futex_queue.h"
 
@@ -80,6 +81,8 @@ struct machine {
     struct m m;
     uint64_t real_mask;
     uintptr_t robust_list; // registered with the kernel
+    struct range mapping;  // mapping_is_shared's last answer, which spares most calls a lock
+    uint64_t mapping_changes;
 
     // Filled by the signal handler, and emptied by signal_serve_inbox.
     _Atomic uint64_t inbox_pending;

@@ -1,9 +1,8 @@
 // Waiting for a held lock.
 #include "sched/os/lock.h"
 
+#include "sched/os/clock.h"
 #include "sched/os/sys.h"
-
-#include <time.h>
 
 enum {
     SPINS = 100, // a few microseconds: longer than any section, unless its thread was descheduled
@@ -11,15 +10,23 @@ enum {
     NAP_NS = 20000,
 };
 
+// Naps grow with the crowd that takes them. Otherwise thousands of waiters leave the holder no CPU.
+static atomic_long nappers;
+
 void backoff(unsigned *attempt) {
-    if (*attempt >= SPINS + YIELDS) {
-        sys(SYS_nanosleep, &(struct timespec){.tv_nsec = NAP_NS});
-        return;
-    }
-    if (++*attempt <= SPINS)
+    if (++*attempt <= SPINS) {
         cpu_relax();
-    else
+    } else if (*attempt <= SPINS + YIELDS && !load_relaxed(&nappers)) {
         sys(SYS_sched_yield);
+    } else {
+        struct timespec nap = time_to_spec(++nappers * NAP_NS);
+        sys(SYS_nanosleep, &nap);
+        nappers--;
+    }
+}
+
+void backoff_after_fork(void) {
+    nappers = 0;
 }
 
 void lock_contend(struct lock *lock) {

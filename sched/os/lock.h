@@ -13,6 +13,7 @@ struct lock {
 
 // Waits a little, and longer as `*attempt` grows. For loops that await another thread's next few steps.
 void backoff(unsigned *attempt);
+void backoff_after_fork(void);
 
 void lock_contend(struct lock *lock);
 

@@ -23,6 +23,14 @@ struct range *ranges_find(const struct ranges *ranges, uintptr_t start, uintptr_
     return index < ranges->length && ranges->items[index].end > start ? &ranges->items[index] : NULL;
 }
 
+struct range ranges_around(const struct ranges *ranges, uintptr_t address) {
+    size_t index = first_below(ranges, address + 1);
+    const struct range *below = index < ranges->length ? &ranges->items[index] : NULL;
+    if (below && below->end > address)
+        return *below;
+    return (struct range){below ? below->end : 0, index ? ranges->items[index - 1].start : UINTPTR_MAX, NULL};
+}
+
 bool ranges_reserve(struct ranges *ranges) {
     if (ranges->length + 4 <= ranges->capacity)
         return true;

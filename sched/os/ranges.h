@@ -18,6 +18,9 @@ struct ranges {
 // The highest range that overlaps [start, end), or NULL.
 struct range *ranges_find(const struct ranges *ranges, uintptr_t start, uintptr_t end);
 
+// The range that holds `address`, or else the gap that does, with no owner.
+struct range ranges_around(const struct ranges *ranges, uintptr_t address);
+
 // Makes sure that the next two changes cannot fail.
 bool ranges_reserve(struct ranges *ranges);
 void ranges_add(struct ranges *ranges, struct range range); // where nothing is
