@@ -190,11 +190,21 @@ static long try_read(struct io *io) {
     return result ? result : try_other(io, READING);
 }
 
+// Whether a read that gave EAGAIN did so only because another thread had overridden the socket's mode.
+static bool met_override(const struct io *io, int64_t began) {
+    if (!io->file || !io->file->notes.stream || !descriptor_is_sole(io->file) ||
+        flags_of(io->t) & (NEVER_WAITS | MSG_OOB))
+        return false;
+    return clock_now() - began < descriptor_patience(io->file, io->fd, READING) / 2;
+}
+
 static long block_read(struct io *io) {
     long result = io->file && io->file->kind == FILE_SIGNALS ? read_lent_signals(io) : 0;
     if (result)
         return result;
-    return io->done ? transfer_rest(io, READING, true) : io_call_unchanged(io, false);
+    int64_t began = io->file && io->file->kind == FILE_SOCKET ? clock_now() : 0;
+    result = io->done ? transfer_rest(io, READING, true) : io_call_unchanged(io, false);
+    return result == -EAGAIN && met_override(io, began) ? CALL_AGAIN : result;
 }
 
 static long try_write(struct io *io) {

@@ -3,6 +3,7 @@
 
 #include <netinet/in.h>
 #include <poll.h>
+#include <sys/sendfile.h>
 
 static struct pair pair;
 
@@ -449,4 +450,35 @@ TEST(progress_renews_a_unix_sockets_send_timeout) {
     for (char buffer[MIB / 16]; !is_done(writer); nap(50))
         recv(pair.near, buffer, sizeof buffer, MSG_DONTWAIT);
     EXPECT_EQ(finish(writer), MIB);
+}
+
+static long send_files_until_shutdown(long fd) {
+    int file = temporary_file();
+    OK(ftruncate(file, MIB / 16));
+    while (sendfile(fd, file, &(off_t){0}, MIB / 16) > 0)
+        continue;
+    return 0;
+}
+
+static long acknowledge_until_the_end(long fd) {
+    static char buffer[MIB];
+    while (read(fd, buffer, sizeof buffer) > 0)
+        send(fd, "x", 1, MSG_DONTWAIT);
+    return 0;
+}
+
+static long read_at_another_priority(long fd) {
+    OK(setpriority(PRIO_PROCESS, gettid(), getpriority(PRIO_PROCESS, gettid()) + 1));
+    for (int i = 0; i < 1000; i++)
+        EXPECT_EQ(get_byte(fd), 'x');
+    return shutdown(fd, SHUT_RDWR);
+}
+
+TEST(a_read_blocks_while_another_thread_sends_a_file) {
+    pair = unix_pair();
+    signal(SIGPIPE, SIG_IGN);
+    struct task *sender = start(send_files_until_shutdown, pair.near);
+    struct task *peer = start(acknowledge_until_the_end, pair.far);
+    OK(in_thread(read_at_another_priority, pair.near));
+    OK(finish(sender) + finish(peer));
 }
