@@ -8,6 +8,7 @@
 #include "sched/os/alloc.h"
 #include "shim/pin.h"
 #include "shim/request.h"
+#include "shim/signal.h"
 
 #include <sys/resource.h>
 
@@ -128,6 +129,7 @@ long call_timer_create(struct thread *t) {
         long tid = target ? thread_tie(t, target) : -ESRCH;
         if (tid < 0)
             return tid == -ESRCH ? -EINVAL : tid;
+        signal_note_aimed(event.sigev_signo);
         event._sigev_un._tid = (int)tid;
         args[1] = (long)&event;
     }

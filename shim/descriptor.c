@@ -320,6 +320,8 @@ static long set_owner(struct thread *t) {
     long tid = target ? thread_tie(t, target) : owner.pid;
     if (target && tid < 0)
         return tid;
+    if (target)
+        signal_note_aimed(sys(SYS_fcntl, call_arg(t, 0), F_GETSIG));
     owner.pid = (int)tid;
     return sys(SYS_fcntl, call_arg(t, 0), F_SETOWN_EX, &owner);
 }
@@ -350,6 +352,9 @@ long call_fcntl(struct thread *t) {
     case F_SETLKW:
     case F_OFD_SETLKW:
         return call_blocks(t);
+    case F_SETSIG:
+        signal_note_aimed((int)call_arg(t, 2));
+        return call_direct(t);
     case F_SETOWN_EX:
         return set_owner(t);
     case F_GETOWN_EX:

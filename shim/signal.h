@@ -120,6 +120,8 @@ uint64_t signal_left_to_router(const struct thread *t);
 void signal_sync_mask(struct thread *t);
 // Main has left its domain, on whose router the Ms that Gs own may have relied.
 void signal_sync_owned_masks(void);
+// A timer or a descriptor may send this signal to a tied thread's M, where no router would see it.
+void signal_note_aimed(long number);
 void signal_set_real_mask(uint64_t mask);
 // The kernel asks whether the caller blocks SIGTTIN and SIGTTOU. Undo with signal_sync_mask.
 void signal_show_terminal_bits(struct thread *t);

@@ -8,6 +8,8 @@
 
 enum { SMALLEST_STACK = 2048 };
 
+static _Atomic uint64_t aimed = SIGNAL_BIT(SIGIO); // see signal_note_aimed
+
 void signal_set_real_mask(uint64_t mask) {
     struct machine *machine = machine_self();
     mask |= SIGNALS_UNBLOCKABLE; // so that it is never 0, which means unknown
@@ -36,8 +38,8 @@ uint64_t signal_left_to_router(const struct thread *t) {
     if (!m_self()->owned)
         return ~UINT64_C(0);
     // A child can signal the thread that forked it; see process_real_id.
-    if (!m_self()->leader && !t->tied && has_lasting_router(t))
-        return ~(TERMINAL_ACCESS | (t->g.bonds ? USER_DEFINED : 0));
+    if (!m_self()->leader && has_lasting_router(t))
+        return ~(TERMINAL_ACCESS | (t->g.bonds ? USER_DEFINED : 0) | (t->tied ? aimed : 0));
     uint64_t ignored = 0;
     for (size_t i = 0; i < COUNT_OF(often_ignored); i++)
         ignored |= action_ignores(often_ignored[i]) ? SIGNAL_BIT(often_ignored[i]) : 0;
@@ -51,6 +53,12 @@ void signal_sync_owned_masks(void) {
         if (g && m->owned && !m->leader)
             g_alert(g, ATTEND_PLACE, true);
     }
+}
+
+void signal_note_aimed(long number) {
+    if (number > 0 && number <= SIGNAL_COUNT &&
+        !(atomic_fetch_or(&aimed, SIGNAL_BIT(number)) & SIGNAL_BIT(number)))
+        signal_sync_owned_masks();
 }
 
 void signal_sync_mask(struct thread *t) {

@@ -457,7 +457,11 @@ static void be_nice(void) {
     OK(setpriority(PRIO_PROCESS, gettid(), 19));
 }
 
-static void (*const ways_apart[])(void) = {have_a_child, be_nice};
+static void time_own_cpu(void) {
+    OK(timer_create(CLOCK_THREAD_CPUTIME_ID, &(struct sigevent){.sigev_notify = SIGEV_NONE}, &(timer_t){0}));
+}
+
+static void (*const ways_apart[])(void) = {have_a_child, be_nice, time_own_cpu};
 static struct pair stream;
 
 static long poll_apart(long row) {
