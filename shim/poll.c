@@ -45,11 +45,11 @@ struct watch_list {
         int fd;
         uint16_t events;
     } items[MOST_WATCHED];
-    size_t set_bytes; // select's sets, which the kernel overwrites
+    size_t set_bytes; // of select's sets, which the kernel overwrites; 0 if they were not kept
     uint64_t sets[3][MOST_SELECTED / 64];
 };
 
-static _Atomic bool nesting_refused;
+static _Atomic bool nesting_refused, nesting_confirmed;
 
 static struct form form_of(long number) {
     switch (number) {
@@ -104,6 +104,7 @@ static long begin(struct thread *t, struct form form) {
     }
     call_wait_until(t, timeout == 0 || timeout == NEVER ? timeout : time_add(clock_now(), timeout), false);
     t->wait.poll.count = 0;
+    t->wait.poll.only = (struct file_wait){.g = &t->g, .events = POLLIN, .queue = READING};
     store_relaxed(&t->any_signal_wakes, true);
     return result;
 }
@@ -137,6 +138,8 @@ static long issue(struct thread *t, struct form form, int64_t timeout) {
         args[form.mask_arg] = 0;
     if (form.family == SELECT)
         args[0] = select_count(t);
+    if (form.family == EPOLL)
+        args[0] = t->wait.poll.epoll;
     if (timeout > 0)
         return kernel_call(t, call_number(t), args, true);
     uint64_t lent = signal_lend(t);
@@ -171,12 +174,14 @@ static void list_select(const struct thread *t, struct watch_list *list) {
     static const unsigned meanings[3] = {POLLIN | POLLRDNORM | POLLRDBAND, POLLOUT | POLLWRNORM | POLLWRBAND,
                                          POLLPRI};
     unsigned count = (unsigned)select_count(t), words = (count + 63) / 64;
-    for (int set = 0; set < 3 && list->length >= 0; set++) {
+    for (int set = 0; set < 3; set++) {
         uintptr_t address = (uintptr_t)call_arg(t, 1 + set);
         if (count > MOST_SELECTED ||
-            (address && !user_read(list->sets[set], address, words * sizeof(uint64_t))))
+            (address && !user_read(list->sets[set], address, words * sizeof(uint64_t)))) {
             list->length = -1;
-        for (unsigned word = 0; address && word < words && list->length >= 0; word++)
+            return;
+        }
+        for (unsigned word = 0; address && word < words; word++)
             for (uint64_t bits = list->sets[set][word]; bits; bits &= bits - 1)
                 if (word * 64 + (unsigned)__builtin_ctzl(bits) < count)
                     add(list, (int)word * 64 + __builtin_ctzl(bits), meanings[set]);
@@ -186,12 +191,11 @@ static void list_select(const struct thread *t, struct watch_list *list) {
 
 static void make_list(const struct thread *t, enum family family, struct watch_list *list) {
     list->length = 0;
+    list->set_bytes = 0;
     if (family == POLL)
         list_poll(t, list);
-    else if (family == SELECT)
-        list_select(t, list);
     else
-        add(list, (int)call_arg(t, 0), POLLIN);
+        list_select(t, list);
 }
 
 static bool is_all_quiet(const struct watch_list *list) {
@@ -274,16 +278,16 @@ static long pass(struct thread *t, struct form form, bool first) {
     bool signalled = signal_pending(t);
     if (left <= 0 || (call_stays_in_kernel(t) && !signalled)) {
         long result = in_kernel(t, form, left <= 0 ? 0 : call_time_left(t));
-        return result == 0 && form.family != EPOLL && signal_is_due(t) ? -ERESTARTNOHAND : result;
+        return result == 0 && signal_is_due(t) ? -ERESTARTNOHAND : result;
     }
     make_list(t, form.family, &list);
-    if (list.length < 0 && !signalled)
+    if (list.length < 0 && (!signalled || (form.family == SELECT && !list.set_bytes)))
         return in_kernel(t, form, call_time_left(t));
     if (signalled || form.family != POLL || !is_all_quiet(&list)) {
         long result = issue(t, form, 0);
         if (result != 0)
             return result;
-        for (int set = 0; form.family == SELECT && list.length >= 0 && set < 3; set++)
+        for (int set = 0; form.family == SELECT && set < 3; set++)
             if (call_arg(t, 1 + set))
                 user_write((uintptr_t)call_arg(t, 1 + set), list.sets[set], list.set_bytes);
         for (int i = 0; form.family == POLL && i < list.length; i++)
@@ -298,15 +302,45 @@ static long pass(struct thread *t, struct form form, bool first) {
                                   : CALL_AGAIN;
 }
 
+// A wait on an epoll is like a read: it keeps its file, and an event wakes one waiter, who wakes the next.
+static long pass_epoll(struct thread *t, struct form form, bool first) {
+    struct file_wait *wait = &t->wait.poll.only;
+    int fd = t->wait.poll.epoll = wait->file ? file_resume(wait) : (int)call_arg(t, 0);
+    if (!wait->file && !t->g.domain->private_files && file_is_hidden(fd))
+        return -EBADF;
+    if ((first || t->deadline == 0 ? t->deadline : call_time_left(t)) <= 0)
+        return in_kernel(t, form, 0);
+    struct file *file = nesting_refused || call_stays_in_kernel(t) ? NULL
+                        : wait->file                               ? wait->file
+                                                                   : descriptor_find(fd);
+    uint64_t version = file ? load_acquire(&file->version) : 0;
+    long result = file || signal_pending(t) ? issue(t, form, 0) : 0;
+    if (result != 0)
+        return result;
+    if (signal_is_due(t))
+        return -ERESTARTNOHAND;
+    enum await outcome = file ? file_await(wait, file, version) : AWAIT_UNPOLLABLE;
+    if (outcome == AWAIT_LISTED)
+        return call_park(t, WEFT_WAIT_POLL, (uint32_t)call_arg(t, 0));
+    if (outcome != AWAIT_UNPOLLABLE)
+        return CALL_AGAIN;
+    if (wait->file)
+        t->wait.poll.epoll = file_resume(wait);
+    return in_kernel(t, form, call_time_left(t));
+}
+
 long call_poll(struct thread *t) {
     struct form form = form_of(call_number(t));
     bool first = !t->waiting;
     long result = first ? begin(t, form) : 0;
     bool began = result == 0;
     if (began)
-        result = pass(t, form, first);
+        result = form.family == EPOLL ? pass_epoll(t, form, first) : pass(t, form, first);
+    hazard_clear(HAZARD_CALL);
     if (call_is_unfinished(result))
         return result;
+    if (began && form.family == EPOLL)
+        file_release(&t->wait.poll.only);
     store_relaxed(&t->any_signal_wakes, false);
     if (began && form.family != EPOLL && form.unit != MILLISECONDS && t->deadline != NEVER &&
         t->deadline != 0) {
@@ -322,7 +356,7 @@ static bool is_epoll(const struct file *file, const void *unused) {
 }
 
 // The kernel limits how deep and how wide epolls nest, and ours counts. If that may be why it refuses the
-// program, its epolls come out of ours, and waits on them are handed off from then on.
+// program, its epolls come out of ours, and if that helps, waits on them are handed off from then on.
 long call_epoll_ctl(struct thread *t) {
     long result = call_direct(t);
     if ((result != -EINVAL && result != -ELOOP) || (int)call_arg(t, 1) != EPOLL_CTL_ADD ||
@@ -330,5 +364,9 @@ long call_epoll_ctl(struct thread *t) {
         return result;
     nesting_refused = true;
     epoll_evict(is_epoll, NULL);
-    return call_direct(t);
+    result = call_direct(t);
+    if (result == 0)
+        nesting_confirmed = true;
+    nesting_refused = nesting_confirmed;
+    return result;
 }

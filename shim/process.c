@@ -22,7 +22,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-enum { CHILD_BUCKETS = 256 };
+enum { CHILD_BUCKETS = 256, SWEPT_CHILDREN = 256 };
 
 struct child {
     struct child *next;
@@ -86,6 +86,18 @@ static void forget_child_if_gone(int pid) {
         lock_release(&parent->signals.lock);
     }
     alloc_free(child, sizeof *child);
+}
+
+// Children that the kernel reaps are never waited for, so each new one has its whole bucket looked at.
+static void forget_gone_neighbours(int pid) {
+    int pids[SWEPT_CHILDREN], found = 0;
+    lock_acquire(&children_lock);
+    for (struct child *child = children[pid % CHILD_BUCKETS]; child && found < SWEPT_CHILDREN;
+         child = child->next)
+        pids[found++] = child->pid;
+    lock_release(&children_lock);
+    while (found > 0)
+        forget_child_if_gone(pids[--found]);
 }
 
 void program_start_m(struct m *m) {
@@ -249,7 +261,7 @@ long process_create(struct thread *t, const struct clone *clone, void *arguments
         thread_unbond(t);
     if (keeps_m && pid > 0) {
         remember_child(t, (int)pid);
-        forget_child_if_gone((int)pid); // another thread may have been quick to wait for it
+        forget_gone_neighbours((int)pid); // itself too: another thread may have been quick to wait for it
     }
     return pid;
 }

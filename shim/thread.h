@@ -50,6 +50,7 @@ struct thread {
         struct {
             struct file_wait only;
             uint32_t count;
+            int epoll; // its number now
         } poll;
         struct request request;
     } wait;

@@ -229,3 +229,42 @@ TEST(epoll_wait_refuses_bad_arguments) {
     EXPECT_ERROR(epoll_wait(pipe_pair().near, &event, 1, -1), EINVAL);
     EXPECT_ERROR(epoll_wait(-1, &event, 1, -1), EBADF);
 }
+
+static long wait_for_one_event(long epoll) {
+    struct epoll_event event = {0};
+    EXPECT_EQ(epoll_wait((int)epoll, &event, 1, -1), 1);
+    return event.data.fd;
+}
+
+static int epoll_on(int fd) {
+    int epoll = (int)MUST(epoll_create1(0));
+    OK(epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, {.fd = fd}}));
+    return epoll;
+}
+
+TEST(epoll_wait_keeps_its_epoll_when_the_number_is_reused) {
+    struct pair old = pipe_pair(), new = pipe_pair();
+    int epoll = epoll_on(old.near);
+    struct task *waiter = start_blocked(wait_for_one_event, epoll);
+    put(new.far, "n");
+    MUST(dup2(epoll_on(new.near), epoll));
+    settle();
+    put(old.far, "o");
+    EXPECT_EQ(finish(waiter), old.near);
+}
+
+static long select_with_a_signal_pending(long fd) {
+    block(SIGUSR1);
+    OK(raise(SIGUSR1));
+    fd_set set;
+    FD_ZERO(&set);
+    FD_SET(fd, &set);
+    return select((int)fd + 1, &set, NULL, NULL, NULL);
+}
+
+TEST(select_keeps_its_sets_while_a_blocked_signal_is_pending) {
+    struct pair pair = pipe_pair();
+    struct task *waiter = start_blocked(select_with_a_signal_pending, epoll_on(pair.near));
+    put(pair.far, "a");
+    EXPECT_EQ(finish(waiter), 1);
+}
