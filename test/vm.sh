@@ -42,6 +42,7 @@ for file; do
     { ldd "$file" 2>/dev/null || true; } | { grep -o '/[^ ]*' || true; } | xargs -r cp -L --parents -t "$root"
 done
 cp -L --parents -t "$root" /lib/x86_64-linux-gnu/libgcc_s.so.1 # pthread_exit loads it
+cp -rL --parents -t "$root" /usr/lib/locale/C.utf8
 printf '%s\n' "$command" >"$root/command"
 cat >"$root/init" <<'INIT'
 #!/bin/busybox sh
