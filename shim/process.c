@@ -206,8 +206,8 @@ static void sharer_main(void *argument) {
     cpu_set_self(sharer->m);
     if (sharer->clone.flags & CLONE_SETTLS)
         cpu_set_tls(sharer->clone.tls);
-    if (!(sharer->clone.flags & (CLONE_SIGHAND | CLONE_CLEAR_SIGHAND)))
-        action_go_native();
+    if (!(sharer->clone.flags & CLONE_SIGHAND))
+        action_go_native(sharer->clone.flags & CLONE_CLEAR_SIGHAND);
     sys(SYS_sigaltstack, &sharer->alternate_stack, 0);
     m_set_real_mask(sharer->mask);
     context_jump(&sharer->regs);

@@ -43,7 +43,7 @@ struct action action_take(int number);
 void action_set_default(int number);
 void action_clear_handlers(void); // as CLONE_CLEAR_SIGHAND does
 // Gives the kernel the program's own dispositions, in a child that is not an M.
-void action_go_native(void);
+void action_go_native(bool without_handlers);
 // Around exec, which keeps only SIG_IGN.
 void action_expose_ignored(bool expose);
 // Stops or kills the process. A core shows the registers of `t`, if given.

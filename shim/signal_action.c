@@ -58,9 +58,9 @@ void action_clear_handlers(void) {
     }
 }
 
-void action_go_native(void) {
+void action_go_native(bool without_handlers) {
     for (int number = 1; number <= SIGNAL_COUNT; number++)
-        if (needs_weft_handler(number))
+        if (needs_weft_handler(number) && (!without_handlers || actions[number].handler == HANDLER_IGNORE))
             set_real(number, &actions[number]);
 }
 

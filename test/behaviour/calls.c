@@ -59,7 +59,8 @@ BLOCK(do_preadv2, preadv2(s->pair.near, VECTOR, 1, -1, 0))
 BLOCK(do_recv, recv(s->pair.near, BYTE, 1, 0))
 BLOCK(do_recvmsg, recvmsg(s->pair.near, &(struct msghdr)MESSAGE, 0))
 BLOCK(do_recvmmsg, recvmmsg(s->pair.near, &(struct mmsghdr){.msg_hdr = MESSAGE}, 1, 0, NULL))
-BLOCK(do_fgets, fgets((char[8]){0}, 8, fdopen(s->pair.near, "r")) ? 1 : -1)
+// A jump out of the locking form would leave the stream locked, and exit waiting for it.
+BLOCK(do_fgets, fgets_unlocked((char[8]){0}, 8, fdopen(s->pair.near, "r")) ? 1 : -1)
 BLOCK(read_record,
       read(s->other, &(struct signalfd_siginfo){0}, sizeof(struct signalfd_siginfo)) > 0 ? 1 : -1)
 

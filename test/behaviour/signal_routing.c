@@ -475,8 +475,11 @@ static long poll_apart(long row) {
 TEST(an_ignored_signal_interrupts_nobody, .rows = COUNT(ways_apart)) {
     stream = unix_pair();
     struct task *task = start_blocked(poll_apart, row);
-    for (int i = 0; i < 10; i++, nap(2))
-        OK(in_child(identity, 0));
+    for (int i = 0; i < 10; i++, nap(2)) { // not while fork has it blocked, as from glibc 2.41
+        pid_t child = start_child(sleep_forever, 0);
+        OK(kill(child, SIGKILL));
+        EXPECT_EQ(finish_child(child), -SIGKILL);
+    }
     put(stream.far, "x");
     EXPECT_EQ(finish(task), 1);
 }
