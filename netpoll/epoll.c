@@ -111,8 +111,13 @@ static struct file *file_of(uint64_t data) {
 
 bool poller_dispatch(const struct poll_batch *batch) {
     bool signalled = false;
-    for (int i = 0; i < batch->length; i++)
+    for (int i = 0; i < batch->length; i++) {
         __builtin_prefetch(file_of(batch->events[i].data.u64), 1);
+        __builtin_prefetch((char *)file_of(batch->events[i].data.u64) + CACHE_LINE, 1);
+    }
+    for (int i = 0; i < batch->length; i++)
+        if (batch->events[i].data.u64 > SIGNALLED)
+            file_prefetch_waiter(file_of(batch->events[i].data.u64));
     for (int i = 0; i < batch->length; i++) {
         uint64_t data = batch->events[i].data.u64;
         if (likely(data > SIGNALLED))

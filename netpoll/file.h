@@ -33,6 +33,7 @@ struct file {
     bool gate[2];              // by direction: a G is in a call that could block though the file is ready
     uint32_t users;            // calls that have waited on it and not finished
     struct link *waiters[3];   // by direction, woken one at a time; then pollers, woken together
+    struct g *last_waiter;     // only a hint, for prefetching
     struct poller *poller;     // that it is registered with
     uint32_t interest;         // and for what
     _Atomic uint32_t troubles; // every hang-up, error and urgent-data event seen

@@ -45,6 +45,7 @@ static enum await await_locked(struct file_wait *wait, struct file *file, uint64
         !epoll_register_locked(file, file->poller ? file->poller : wait->g->domain->poller, interest))
         return AWAIT_UNPOLLABLE;
     wait->arrived = 0;
+    file->last_waiter = wait->g;
     wait->round = epoll_rounds(file->poller);
     ring_append(&file->waiters[wait->queue], &wait->link);
     return AWAIT_LISTED;

@@ -51,5 +51,13 @@ static inline bool file_is_quiet(const struct file *file, uint64_t version, uint
 // Drops the registration too, so that the next wait hears again of any trouble that still holds.
 void file_forget_troubles(struct file *file);
 
+// Takes no lock.
+static inline void file_prefetch_waiter(const struct file *file) {
+    const struct link *reader = __atomic_load_n(&file->waiters[READING], __ATOMIC_RELAXED);
+    __builtin_prefetch(reader ? reader : __atomic_load_n(&file->waiters[POLLING], __ATOMIC_RELAXED), 1);
+    __builtin_prefetch(&__atomic_load_n(&file->last_waiter, __ATOMIC_RELAXED)->park, 1);
+    __builtin_prefetch(&__atomic_load_n(&file->last_waiter, __ATOMIC_RELAXED)->pub.state, 1);
+}
+
 void file_notify(struct file *file, uint16_t generation, uint32_t events, uint64_t round);
 void file_wake_all_locked(struct file *file);

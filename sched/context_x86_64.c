@@ -73,11 +73,10 @@ static void set_default_keys(void) {
     __asm__ volatile("wrpkru" : : "a"(DEFAULT_KEYS), "c"(0), "d"(0) : "memory");
 }
 
-static struct vector_controls read_controls(void) {
-    struct vector_controls now;
+// Each part goes straight to its place: a wide load of three narrow stores would stall.
+static inline void read_controls(struct vector_controls *now) {
     __asm__ volatile("stmxcsr %0; fnstcw %1; fnstsw %2"
-                     : "=m"(now.mxcsr), "=m"(now.x87_control), "=m"(now.x87_status));
-    return now;
+                     : "=m"(now->mxcsr), "=m"(now->x87_control), "=a"(now->x87_status));
 }
 
 void context_measure(void) {
@@ -137,7 +136,9 @@ bool context_reserve(struct g *g) {
 }
 
 bool context_save(struct m *m, const struct g *current, struct g *into) {
-    m->controls = into->vector.controls = read_controls();
+    read_controls(&m->controls);
+    into->vector.controls.mxcsr = *(volatile uint32_t *)&m->controls.mxcsr;
+    into->vector.controls.x87_control = *(volatile uint16_t *)&m->controls.x87_control;
     into->extent =
         m->controls.x87_status & X87_EXCEPTIONS ? VECTOR_ALL : extent_needed(current, into != current);
     if (into->extent == VECTOR_SSE)
@@ -152,10 +153,10 @@ bool context_save(struct m *m, const struct g *current, struct g *into) {
 void context_vacate(struct m *m, const struct g *g) {
     if (likely(g && g->extent != VECTOR_ALL))
         return;
-    m->controls = read_controls();
+    read_controls(&m->controls);
     if (g || cpu.keys_used || m->controls.x87_status & X87_EXCEPTIONS) {
         context_reset();
-        m->controls = read_controls();
+        read_controls(&m->controls);
         m->tls = 0;
     }
 }

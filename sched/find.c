@@ -9,6 +9,7 @@
 enum {
     GLOBAL_TURN = 61, // a prime, so as not to fall into step with the program
     STEAL_PASSES = 4,
+    PREFETCH_GROUP = 8,
 };
 
 static bool has_timers(const struct p *p) {
@@ -114,6 +115,17 @@ static struct g *search(struct m *m, struct domain *domain, struct p *p) {
     }
 }
 
+// Among thousands of Gs each is out of the cache and the TLB when its turn comes. Misses overlap only if they
+// are made together, so this fetches for a group at a time: its records, and one group later what they name.
+static void prefetch_followers(const struct p *p) {
+    const struct g *g = NULL;
+    for (uint32_t i = PREFETCH_GROUP; i < 2 * PREFETCH_GROUP && (g = runq_peek(p, i)); i++)
+        for (size_t at = 0; at < program_g_size; at += CACHE_LINE)
+            __builtin_prefetch((const char *)g + at, 1);
+    for (uint32_t i = 0; i < PREFETCH_GROUP && (g = runq_peek(p, i)); i++)
+        program_prefetch(g);
+}
+
 struct g *find_runnable(struct m *m) {
     struct domain *domain = m->pub.domain;
     struct p *p = m->pub.p;
@@ -125,6 +137,8 @@ struct g *find_runnable(struct m *m) {
     if (searched)
         g = search(m, domain, p);
     store_relaxed(&p->tick, tick);
+    if (searched || tick % PREFETCH_GROUP == 0)
+        prefetch_followers(p);
     // The last spinner to find work starts another if there is more, and so do those who found several Gs.
     if (stop_spinning(m, domain) ? domain->pub.queued || steal_is_possible(domain, NULL)
                                  : searched && runq_length(p))

@@ -8,6 +8,13 @@
 void runq_put(struct domain *domain, struct p *p, struct g *g);
 struct g *runq_get(struct p *p);
 
+// The G that is this far from the front, or NULL. Another P may take it at any moment.
+static inline struct g *runq_peek(const struct p *p, uint32_t depth) {
+    uint32_t head = load_relaxed(&p->pub.head);
+    return load_relaxed(&p->pub.tail) - head > depth ? load_relaxed(&p->ring[(head + depth) % RUNQ_SIZE])
+                                                     : NULL;
+}
+
 // Moves half of the victim's ring to the thief's, which must be empty, and returns one of those Gs.
 struct g *runq_steal(struct p *thief, struct p *victim);
 

@@ -212,10 +212,11 @@ void sched_poll(struct m *m);
 
 extern const size_t program_g_size; // a G record is the head of a larger one
 extern const size_t program_m_size;
-struct g *program_enter(struct g *g);  // from context_entry
-struct g *program_attend(void);        // from context_reenter
-void program_start_m(struct m *m);     // prepares a new kernel thread, whose signals are all blocked
-void program_serve_m(struct m *m);     // deals with the real signals that it has had
-void program_idle_leader(struct m *m); // waits until the leader is interrupted
-bool program_tidy(void);               // the monitor has a moment; returns whether more is to come
+_Noreturn void program_enter(struct g *g); // from context_entry
+struct g *program_attend(void);            // from context_reenter
+void program_prefetch(const struct g *g);  // what it will touch first
+void program_start_m(struct m *m);         // prepares a new kernel thread, whose signals are all blocked
+void program_serve_m(struct m *m);         // deals with the real signals that it has had
+void program_idle_leader(struct m *m);     // waits until the leader is interrupted
+bool program_tidy(void);                   // the monitor has a moment; returns whether more is to come
 _Noreturn void monitor_main(struct m *m);

@@ -54,7 +54,8 @@ FUNCTION(context_entry)
     test $RARE_FLAGS, %eax
     jnz 3f
 1:  mov %r11, %rdi
-    call program_enter
+    push $0 // not a call: it never returns, and the processor's stack of returns is the program's
+    jmp program_enter
 
 // Resumes the G in rax. Until the last jump all of its state is still in its record, so the signal handler
 // may abandon this sequence anywhere and start over at context_reenter.

@@ -19,7 +19,7 @@ static call_handler *const functions[CALL_FUNCTIONS_END - CALL_FIRST_FUNCTION] =
     call_mutex_wake, call_condvar_wait, call_condvar_wake,         call_condvar_leave, call_condvar_end,
 };
 
-static inline long dispatch(struct thread *t) {
+static inline __attribute__((always_inline)) long dispatch(struct thread *t) {
     unsigned long number = (unsigned long)call_number(t);
     t->g.pub.call = (int16_t)number;
     if (number - CALL_FIRST_FUNCTION < COUNT_OF(functions))
@@ -35,7 +35,7 @@ static inline long dispatch(struct thread *t) {
     return call_may_block(t);
 }
 
-static void finish_unusually(struct thread *t, long result) {
+static __attribute__((noinline)) void finish_unusually(struct thread *t, long result) {
     if (t->call_pinned) {
         t->call_pinned = false;
         t->g.pins--;
@@ -51,7 +51,7 @@ static void finish_unusually(struct thread *t, long result) {
         t->g.attention |= ATTEND_SIGNAL;
 }
 
-void call_finish(struct thread *t, long result) {
+inline __attribute__((always_inline)) void call_finish(struct thread *t, long result) {
     t->g.in_call = t->waiting = false;
     store_relaxed(&t->g.realtime, false);
     if (unlikely(result < 0 || t->call_pinned || t->has_saved_mask))
@@ -87,7 +87,7 @@ static bool takes_attention(struct g *g, enum attention why) {
 }
 
 // What may be done in the middle of a call. Returns false if the M should start over, perhaps with another G.
-static bool attend_m(struct m *m, struct g *g) {
+static __attribute__((noinline)) bool attend_m(struct m *m, struct g *g) {
     if (load_relaxed(&m->interrupted))
         program_serve_m(m);
     if (takes_attention(g, ATTEND_PLACE)) {
@@ -106,7 +106,7 @@ static inline bool needs_attention(const struct m *m, const struct g *g) {
 }
 
 // Runs the M's G, and those that follow it, until one has no call to finish.
-static inline struct g *answer_calls(struct m *m, struct g *g) {
+static inline __attribute__((always_inline)) struct g *answer_calls(struct m *m, struct g *g) {
     while (g->in_call) {
         if (unlikely(needs_attention(m, g)) && !attend_m(m, g)) {
             g = m->pub.g;
@@ -122,9 +122,10 @@ static inline struct g *answer_calls(struct m *m, struct g *g) {
     return g;
 }
 
-struct g *program_enter(struct g *g) {
+// Left by a jump: after a real system call every `ret` is mispredicted.
+void program_enter(struct g *g) {
     g->in_call = true;
-    return answer_calls(m_self(), g);
+    cpu_resume(answer_calls(m_self(), g));
 }
 
 struct g *program_attend(void) {
@@ -141,6 +142,23 @@ struct g *program_attend(void) {
         // Preempted, it may run elsewhere and come back here in the middle of a call.
         if (!g->in_call && sched_preempt(m, g) == g && !g->in_call && !needs_attention(m, g))
             return g;
+    }
+}
+
+// Its innermost frames, glibc's record of it, and for a read the buffer, the frame around it and the file.
+void program_prefetch(const struct g *g) {
+    const struct thread *t = (const struct thread *)g;
+    uintptr_t id = g->pub.tls + (uintptr_t)load_relaxed(&thread_id_offset);
+    uintptr_t buffer = (uintptr_t)call_arg(t, 1);
+    uintptr_t places[] = {g->pub.regs.rsp,
+                          g->pub.tls,
+                          id,
+                          buffer,
+                          buffer + (uintptr_t)call_arg(t, 2),
+                          (uintptr_t)t->wait.io.wait.file};
+    for (size_t i = 0; i < (g->pub.reason == WEFT_WAIT_READ ? COUNT_OF(places) : 3); i++) {
+        __builtin_prefetch((const void *)places[i], 1);
+        __builtin_prefetch((const void *)(places[i] + CACHE_LINE), 1);
     }
 }
 

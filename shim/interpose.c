@@ -13,6 +13,7 @@
 #include <stdarg.h>
 #include <sys/prctl.h>
 #include <threads.h>
+#include <unistd.h>
 
 // While this is set, the thread's request for a stack is glibc's, and can come from a slab.
 static void set_creating(bool creating) {
@@ -78,6 +79,13 @@ STARTS_THREADS(lio_listio, (int mode, struct aiocb *const list[], int length, st
                (mode, list, length, event))
 STARTS_THREADS(lio_listio64, (int mode, struct aiocb64 *const list[], int length, struct sigevent *event),
                (mode, list, length, event))
+
+// The vDSO makes a real call for these, from code that cannot be patched and would trap.
+EXPORT int clock_gettime(clockid_t clock, struct timespec *time) {
+    bool cpu = clock < 0 || clock == CLOCK_PROCESS_CPUTIME_ID || clock == CLOCK_THREAD_CPUTIME_ID;
+    return unlikely(cpu) && is_active() ? (int)syscall(SYS_clock_gettime, clock, time)
+                                        : NEXT(clock_gettime)(clock, time);
+}
 
 EXPORT int prctl(int option, ...) {
     unsigned long args[4];

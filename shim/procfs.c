@@ -28,7 +28,8 @@ static struct thread *parse(struct thread *t, const char **path, bool *is_task, 
     *is_task = id != process_id || text_skip(path, "/task/");
     if (id == process_id && *is_task && !text_number(path, &id))
         return NULL;
-    return thread_of(g_find(id));
+    struct thread *found = thread_of(g_find(id));
+    return found && (!found->exiting || g_is_main(&found->g)) ? found : NULL;
 }
 
 static long open_text(const char *text, size_t length, long flags) {

@@ -57,7 +57,8 @@ INIT
 chmod +x "$root/init"
 (cd "$root" && find . | cpio --quiet -o -H newc) >"$work/initramfs"
 
-timeout "${VM_TIMEOUT:-500}" qemu-system-x86_64 -accel tcg,thread=multi -cpu "${VM_CPU:-max}" \
+# QEMU 7 takes iretq in a program for an access by the kernel, which SMAP forbids.
+timeout "${VM_TIMEOUT:-500}" qemu-system-x86_64 -accel tcg,thread=multi -cpu "${VM_CPU:-max,-smap}" \
     -smp "${VM_CPUS:-2}" -m "${VM_MEMORY:-2048}" -nic none -nodefaults -display none -serial stdio -no-reboot \
     -kernel "$cache/$series"/boot/vmlinuz-* -initrd "$work/initramfs" \
     -append "console=ttyS0 quiet panic=-1 tsc=reliable mitigations=off no5lvl ${VM_APPEND-}" </dev/null |

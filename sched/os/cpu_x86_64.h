@@ -16,6 +16,25 @@ static inline long sys_call(long nr, long a, long b, long c, long d, long e, lon
     return nr;
 }
 
+// See sys_interruptible.
+static inline long sys_call_unless(const void *flag, long nr, const long args[6]) {
+    register long r10 __asm__("r10") = args[3];
+    register long r8 __asm__("r8") = args[4];
+    register long r9 __asm__("r9") = args[5];
+    register const void *r11 __asm__("r11") = flag;
+    __asm__ volatile("lea 1f(%%rip), %%r12; jmp sys_window; 1:"
+                     : "+a"(nr), "+r"(r11)
+                     : "D"(args[0]), "S"(args[1]), "d"(args[2]), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r12", "memory", "cc");
+    return nr;
+}
+
+// Returns the G to the program, from anywhere on the M's stack.
+static inline _Noreturn void cpu_resume(void *g) {
+    __asm__ volatile("jmp context_leave_start" : : "a"(g) : "memory");
+    __builtin_unreachable();
+}
+
 static inline void cpu_relax(void) {
     __builtin_ia32_pause();
 }

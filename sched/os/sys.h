@@ -20,8 +20,10 @@ static inline bool sys_failed(long result) {
 
 // Makes the call unless `*interrupted` is set. A signal handler that sets the flag and finds its thread
 // between `sys_window_start` and `sys_window_end` sends it to `sys_window_abort`, so no interruption is lost.
-long sys_interruptible(const _Atomic unsigned *interrupted, long nr, const long args[6]);
-extern const char sys_window_start[], sys_window_call[], sys_window_end[], sys_window_abort[];
+static inline long sys_interruptible(const _Atomic unsigned *interrupted, long nr, const long args[6]) {
+    return sys_call_unless((const void *)interrupted, nr, args);
+}
+extern const char sys_window_start[], sys_window_end[], sys_window_abort[];
 
 // The kernel's own restart codes, with its meanings. The program never sees them.
 enum {

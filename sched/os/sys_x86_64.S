@@ -2,29 +2,22 @@
 #include "sched/os/asm_x86_64.h"
 #include <sys/syscall.h>
 
-FUNCTION(sys_interruptible)
-    mov %rdi, %r11
-    mov %rsi, %rax
-    mov 0(%rdx), %rdi
-    mov 8(%rdx), %rsi
-    mov 24(%rdx), %r10
-    mov 32(%rdx), %r8
-    mov 40(%rdx), %r9
-    mov 16(%rdx), %rdx
+// See sys_call_unless. It returns by a jump to r12, as a `ret` after a system call is mispredicted.
+FUNCTION(sys_window)
+    .cfi_register rip, r12
     xor %ecx, %ecx // `syscall` sets it, which tells a rewound call from one never made
 LABEL(sys_window_start)
     cmpl $0, (%r11)
     jne sys_window_abort
-LABEL(sys_window_call)
     syscall
 LABEL(sys_window_end)
-    ret
+    jmp *%r12
 LABEL(sys_window_abort)
     mov $-513, %rax
     jrcxz 1f
     mov $-512, %rax
-1:  ret
-END(sys_interruptible)
+1:  jmp *%r12
+END(sys_window)
 
 FUNCTION(sys_clone3)
     mov %rdx, %r8
