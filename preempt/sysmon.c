@@ -16,6 +16,7 @@
 #define HOG_TICK MILLISECOND // bounds how long a G woken by the network waits behind a hog
 #define SLOWEST_TICK (2 * MILLISECOND)
 #define SHORTEST_HOG_RUN (150 * MICROSECOND)
+#define KERNEL_SLICE (100 * MICROSECOND) // the shortest that Linux allows
 #define CHAOS_TICK (50 * MICROSECOND)
 #define DROWSY_AFTER (10 * MILLISECOND) // spares a lightly loaded server a wake of the monitor per request
 #define TIDY_EVERY (10 * MILLISECOND)
@@ -129,6 +130,8 @@ static void watch_running_p(struct monitor *monitor, struct p *p, struct m *m) {
         watch_program(monitor, p, m, same_g);
 
     const struct g *g = m->pub.g;
+    if (g && load_relaxed(&g->hog) && !monitor->m->short_slice && !monitor->domain->filter)
+        m_set_kernel_slice(KERNEL_SLICE); // it must get a CPU from the hogs on time
     if (same_g || (g && load_relaxed(&g->hog))) {
         int64_t due = load_relaxed(&p->timers.next);
         look_again_by(monitor, due > monitor->now + SHORTEST_HOG_RUN ? due : monitor->now + SHORTEST_HOG_RUN);

@@ -120,12 +120,29 @@ void m_set_domain(struct m *m, struct domain *domain) {
         atomic_fetch_sub(&old->refs, 1);
 }
 
+void m_set_kernel_slice(int64_t slice) {
+    struct { // the first version of struct sched_attr
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime, deadline, period;
+    } attributes = {0};
+    m_self()->short_slice = slice;
+    if (sys(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) < 0 || attributes.policy != SCHED_NORMAL)
+        return;
+    attributes.runtime = (uint64_t)slice;
+    sys(SYS_sched_setattr, 0, &attributes, 0);
+}
+
 static void thread_main(void *argument) {
     struct m *m = argument;
     cpu_set_self(m);
     context_reset();
     context_vacate(m, NULL);
     program_start_m(m);
+    if (m->short_slice)
+        m_set_kernel_slice(0);
     if (m->pub.role == WEFT_M_MONITOR)
         monitor_main(m);
     sched_next(m);
@@ -137,6 +154,7 @@ static bool spawn(struct m *m, struct domain *domain, enum weft_m_role role, uns
     m_set_role(m, role);
     m_set_domain(m, domain);
     m->alive = 1;
+    m->short_slice = m_self()->short_slice;
     uint64_t mask = m_set_real_mask(~0ULL); // the child inherits our GS, and must set its own first
     long tid = sys_clone(FLAGS | sharing, (void *)m->stack_top, &m->pub.tid, &m->alive, thread_main, m);
     m_set_real_mask(mask);

@@ -36,6 +36,10 @@ void m_kick(struct m *m, bool interrupt_call);
 void m_sleep(struct m *m, _Atomic unsigned *word, unsigned expected, int64_t deadline, bool realtime);
 void m_wake_sleeper(_Atomic unsigned *word);
 
+// From Linux 6.12, a kernel thread with a shorter slice than the running one displaces it as soon as it
+// wakes. 0 restores the default.
+void m_set_kernel_slice(int64_t slice);
+
 static inline void *m_signal_stack(const struct m *m) {
     return (char *)m->stack_top - M_STACK_BYTES - M_SIGNAL_STACK_BYTES;
 }

@@ -18,6 +18,9 @@
 void _pthread_cleanup_push(struct _pthread_cleanup_buffer *buffer, void (*routine)(void *), void *argument);
 void _pthread_cleanup_pop(struct _pthread_cleanup_buffer *buffer, int execute);
 
+// In CPU ticks: about 0.1, 3 and 6 microseconds. Waking a sleeping M takes longer.
+enum { SHORTEST_PAUSE = 256, LONGEST_PAUSE = 8192, SPIN_LIMIT = 16384 };
+
 // Where a condvar keeps an attribute, which differs between versions of glibc.
 struct attribute {
     size_t offset;
@@ -77,19 +80,42 @@ static inline struct thread *thread_for(const pthread_mutex_t *mutex) {
     return likely(enabled && mutex_is_plain(mutex)) ? cpu_current_g() : NULL;
 }
 
-static __attribute__((noinline)) int lock_contended(pthread_mutex_t *mutex) {
+// The owner is 0 for a moment at each end of a section.
+static bool owner_is_running(const pthread_mutex_t *mutex) {
+    int id = __atomic_load_n(&mutex->__data.__owner, __ATOMIC_RELAXED);
+    const struct g *owner = id ? g_find(id) : NULL;
+    return !id || (owner && load_relaxed(&owner->pub.state) == WEFT_G_RUNNING);
+}
+
+// While the owner runs, this looks again at growing intervals, and leaves the cache line to it in between. A
+// thread that collides again at once goes on from the interval that it had reached.
+static __attribute__((noinline)) int lock_contended(pthread_mutex_t *mutex, struct thread *t) {
+    uint64_t now = cpu_ticks();
+    bool again = now - t->collided_at < LONGEST_PAUSE;
+    uint32_t pause = again && t->pause >= SHORTEST_PAUSE ? t->pause : SHORTEST_PAUSE;
+    for (uint64_t limit = now + SPIN_LIMIT;
+         weft_root.gomaxprocs > 1 && now < limit && owner_is_running(mutex);) {
+        for (uint64_t until = now + pause; (now = cpu_ticks()) < until;)
+            cpu_relax();
+        t->pause = pause = pause < LONGEST_PAUSE ? 2 * pause : pause;
+        if (mutex_try_acquire(mutex, load_relaxed(&t->g.pub.id))) {
+            t->collided_at = now;
+            mutex->__data.__nusers++;
+            return 0;
+        }
+    }
     return glibc_pthread_mutex_lock(mutex);
 }
 
-static inline int lock(pthread_mutex_t *mutex, const struct thread *t) {
+static inline int lock(pthread_mutex_t *mutex, struct thread *t) {
     if (unlikely(!mutex_try_acquire(mutex, load_relaxed(&t->g.pub.id))))
-        return lock_contended(mutex);
+        return lock_contended(mutex, t);
     mutex->__data.__nusers++;
     return 0;
 }
 
 EXPORT int pthread_mutex_lock(pthread_mutex_t *mutex) {
-    const struct thread *t = thread_for(mutex);
+    struct thread *t = thread_for(mutex);
     return likely(t) ? lock(mutex, t) : glibc_pthread_mutex_lock(mutex);
 }
 

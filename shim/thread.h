@@ -73,6 +73,8 @@ struct thread {
     stack_t alternate_stack;
     struct request *requests;
 
+    uint64_t collided_at; // see lock_contended
+    uint32_t pause;
     uintptr_t clear_tid, robust_list;
     struct stack_claim stack;
 };
