@@ -10,6 +10,7 @@ enum {
     GLOBAL_TURN = 61, // a prime, so as not to fall into step with the program
     STEAL_PASSES = 4,
     PREFETCH_GROUP = 8,
+    LINGER_TICKS = 32000, // about 12 microseconds: what a sleep and a wake cost together
 };
 
 static bool has_timers(const struct p *p) {
@@ -51,8 +52,20 @@ static bool stop_spinning(struct m *m, struct domain *domain) {
     return true;
 }
 
+// Spares a G that starts or wakes many others a kernel wake for each.
+static void linger(struct m *m, struct domain *domain, const struct p *p) {
+    m->expects_more = false;
+    if (!start_spinning(m, domain))
+        return;
+    for (uint64_t start = cpu_ticks(); cpu_ticks() - start < LINGER_TICKS; cpu_relax())
+        if (steal_is_possible(domain, p) || load_relaxed(&domain->pub.queued))
+            return;
+}
+
 // Work that an M has to leave its own P for: the network first, then other Ps, then the hogs.
 static struct g *take_distant(struct m *m, struct domain *domain, struct p *p) {
+    if (m->expects_more)
+        linger(m, domain, p);
     bool stealable = steal_is_possible(domain, p);
     if (!stealable && !load_relaxed(&domain->preempted.length))
         return NULL; // the wait that follows polls anyway

@@ -73,8 +73,9 @@ struct m {
     bool leader;                  // the process's first thread, which runs no G but main
     bool owned;                   // its G has it alone, needs no P, and blocks in the kernel
     bool spinning;
-    bool short_slice;                // see m_set_kernel_slice
-    uint64_t tls;                    // the FS base and controls now in the processor,
+    bool expects_more; // it has taken a G from one that went on running, and that may be making others
+    bool short_slice;  // see m_set_kernel_slice
+    uint64_t tls;      // the FS base and controls now in the processor,
     struct vector_controls controls; // the latter only between Gs
     uint64_t random;
     struct g *free_gs;

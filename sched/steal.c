@@ -37,8 +37,8 @@ struct g *steal_work(struct m *m, int passes) {
             if (victim == m->pub.p)
                 continue;
             struct g *g = runq_steal(m->pub.p, victim);
-            if (!g && passes == 0)
-                g = steal_next(victim);
+            if (!g && passes == 0 && (g = steal_next(victim)))
+                m->expects_more = true;
             if (g) {
                 count(m, WEFT_COUNT_STEALS);
                 return g;

@@ -89,7 +89,16 @@ static void watch_pipe(struct scene *s) {
 STEP(choke, fill(s->pair.far))
 STEP(relieve, drain(s->pair.near))
 STEP(choke_with_timeout, choke(s), set_timeout(s->pair.far, SO_SNDTIMEO, FOREVER * 1000L))
-STEP(choke_with_file, choke(s), s->other = temporary_file(), put(s->other, "x"))
+// Before Linux 6.5 a full Unix socket still takes pages onto its last buffer.
+static void choke_with_file(struct scene *s) {
+    choke(s);
+    s->other = temporary_file();
+    put(s->other, "x");
+    set_nonblocking(s->pair.far, true);
+    while (sendfile(s->pair.far, s->other, &(off_t){0}, 1) > 0)
+        continue;
+    set_nonblocking(s->pair.far, false);
+}
 STEP(open_sink, s->other = pipe_pair().far)
 BLOCK(do_write, write(s->pair.far, BYTE, 1))
 BLOCK(do_writev, writev(s->pair.far, VECTOR, 1))

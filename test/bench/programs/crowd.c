@@ -2,10 +2,13 @@
 #include <errno.h>
 #include <semaphore.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/param.h>
 
 #include "test/bench/programs/workloads.h"
 
-enum { BROADCASTS = 3, MAX_TIMEOUT_MS = 100 };
+enum { BROADCASTS = 3, MAX_TIMEOUT_MS = 100, WARMED_PER_THREAD = 40000 };
+static const long MOST_WARMED = 14000000000; // what a million threads take
 
 static void *do_nothing(void *argument) {
     return argument;
@@ -64,8 +67,18 @@ static void give_order(enum order next) {
     pthread_mutex_unlock(&lock);
 }
 
+// In a virtual machine, a page that has lain unused can cost ten times as much to touch. Without this, a
+// large crowd would get more of those than a small one.
+static void warm_free_memory(long size) {
+    size_t bytes = (size_t)MIN(size * WARMED_PER_THREAD, MOST_WARMED);
+    void *memory =
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    require(memory != MAP_FAILED && munmap(memory, bytes) == 0, "warming memory");
+}
+
 // Returns the time per thread until all are waiting.
 static double gather(long size) {
+    warm_free_memory(size);
     crowd_size = size;
     threads = calloc(size, sizeof *threads);
     require(threads, "calloc");
