@@ -80,7 +80,7 @@ struct m {
     uint64_t random;
     struct g *free_gs;
     unsigned free_g_count;
-    _Atomic int hazards[M_HAZARDS]; // descriptor numbers that it is about to use; see netpoll/hidden.h
+    _Atomic int hazards[M_HAZARDS]; // descriptor numbers that it is about to use; see netpoll/file.h
     _Atomic uint64_t call_state;    // see handoff.c
     _Atomic int64_t cpu_charged;    // how much of its CPU time Gs have been given
 
