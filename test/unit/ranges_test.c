@@ -45,6 +45,18 @@ static void expect_highest_found(struct range wanted) {
     EXPECT(top == wanted.start ? !found : found && found->start < top && top <= found->end);
 }
 
+// A gap reaches to the ranges on both sides, or to the end of the address space.
+static void expect_surroundings(uintptr_t address) {
+    struct range around = ranges_around(&ranges, address);
+    EXPECT(around.start <= address && address < around.end);
+    for (uintptr_t at = around.start; at < around.end && at < ADDRESSES; at++)
+        EXPECT(owners[at] == around.owner);
+    if (around.owner)
+        return;
+    EXPECT(around.start == 0 || owners[around.start - 1]);
+    EXPECT(around.end == UINTPTR_MAX || (around.end < ADDRESSES && owners[around.end]));
+}
+
 PROPERTY(ranges_track_every_address, 20) {
     int scale = 2 + roll(dice, 8);
     for (uintptr_t step = 1; step <= STEPS; step++) {
@@ -54,5 +66,6 @@ PROPERTY(ranges_track_every_address, 20) {
         replace(range);
         expect_same_owners();
         expect_highest_found(choose(dice, scale));
+        expect_surroundings((uintptr_t)roll(dice, ADDRESSES));
     }
 }

@@ -114,6 +114,25 @@ PROPERTY(queues_are_first_in_first_out, 10) {
     }
 }
 
+TEST(runnext_can_be_stolen_only_once_offered) {
+    struct p *p = &ps[0];
+    runq_offer_next(p);
+    EXPECT(!runq_has_work(p) && !runq_take_next(p) && !runq_steal_next(p));
+    for (int offers = 0; offers < 3; offers++) {
+        for (int thief_first = 0; thief_first < 2; thief_first++) {
+            p->pub.runnext = &gs[0];
+            for (int i = 0; i < offers; i++)
+                runq_offer_next(p);
+            EXPECT(runq_has_work(p));
+            EXPECT_EQ(runq_offers_next(p), offers > 0);
+            if (thief_first)
+                EXPECT(runq_steal_next(p) == (offers ? &gs[0] : NULL));
+            EXPECT(runq_take_next(p) == (thief_first && offers ? NULL : &gs[0]));
+            EXPECT(!runq_has_work(p));
+        }
+    }
+}
+
 // ---- An owner and thieves at once. The seed fixes their choices, but not their timing. ----
 
 static _Atomic long ticket[GS]; // while the G is queued, its place in the order of puts; otherwise 0
@@ -176,4 +195,40 @@ PROPERTY(thieves_take_each_g_once_and_in_order, 8) {
         take_in_order(g, &latest);
     EXPECT_EQ(taken, put);
     EXPECT_EQ(domain.pub.queued, 0);
+}
+
+// Only the Gs with odd indexes are ever offered.
+static void *thieve_next(void *victim) {
+    while (!finished) {
+        struct g *g = runq_steal_next(victim);
+        if (!g)
+            continue;
+        EXPECT((g - gs) % 2);
+        take(g);
+        stolen++;
+    }
+    return NULL;
+}
+
+PROPERTY(runnext_goes_to_the_owner_or_one_thief, 4) {
+    pthread_t thieves[2];
+    long put = 0;
+    for (size_t i = 0; i < COUNT(thieves); i++)
+        OK(pthread_create(&thieves[i], NULL, thieve_next, &ps[0]));
+    while (put < RACED_PUTS || !stolen) {
+        int index = roll(dice, 8); // few, so that a thief often meets the same G again
+        if (ticket[index])
+            continue;
+        ticket[index] = ++put;
+        store_release(&ps[0].pub.runnext, &gs[index]);
+        for (int looks = roll(dice, 8); looks > 0 && index % 2; looks--)
+            runq_offer_next(&ps[0]);
+        struct g *g = runq_take_next(&ps[0]);
+        if (g)
+            take(g);
+    }
+    finished = true;
+    for (size_t i = 0; i < COUNT(thieves); i++)
+        OK(pthread_join(thieves[i], NULL));
+    EXPECT_EQ(taken, put);
 }
