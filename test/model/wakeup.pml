@@ -52,6 +52,13 @@ inline pass_signal_on() {
     if :: signal -> signal = false; spinning--; wake_p() :: else fi
 }
 
+inline start_spinning() {
+    if
+    :: !spins && 2 * spinning < PS - polling - free -> spins = true; spinning++
+    :: else
+    fi
+}
+
 proctype waker() {
     byte left = 2;
     bool buffered;
@@ -66,7 +73,7 @@ proctype waker() {
 }
 
 proctype m(bool starts_free) {
-    bool spins, spun, signal, found, buffered;
+    bool spins, spun, stole, signal, found, buffered;
     if
     :: starts_free ->
 end_free:
@@ -76,16 +83,17 @@ end_free:
 search:
     atomic { if :: queued -> queued--; goto run_g :: else fi };
     if
+    :: stole -> stole = false; start_spinning() // linger, for any length of time
+    :: stole = false                            // what it stole was not a `runnext`
+    fi;
+    if
     :: ring -> // take_distant
         if
         :: !polling -> collect(); pass_signal_on(); if :: found -> goto run_g :: else fi
         :: skip // another M polls, or no G has used the poller
         fi;
-        if
-        :: !spins && 2 * spinning < PS - polling - free -> spins = true; spinning++
-        :: else
-        fi;
-        atomic { if :: spins && ring -> ring--; goto run_g :: else fi }
+        start_spinning();
+        atomic { if :: spins && ring -> ring--; stole = true; goto run_g :: else fi }
     :: else
     fi;
 
