@@ -9,15 +9,29 @@
 _Atomic bool condvar_waits_are_direct;
 static _Atomic bool cancellation_expected;
 
+// A handler may run for long, and meanwhile signals are better spent on the others. A lone waiter stays put,
+// because signallers look for an empty queue without the lock.
+static void go_last(struct futex_waiter *waiter) {
+    uintptr_t key = load_relaxed(&waiter->address);
+    struct futex_bucket *bucket = futex_lock(key);
+    if (!load_relaxed(&waiter->woken) && waiter->link.next != &waiter->link) {
+        futex_dequeue_locked(waiter);
+        futex_enqueue_locked(waiter, key);
+    }
+    futex_unlock(bucket);
+}
+
 // The flags are read once the waiter is queued, and whoever changes one visits the queues afterwards.
 static long await(struct thread *t, bool cancellable) {
     struct futex_waiter *waiter = &t->condvar_waiter;
+    if (unlikely(load_relaxed(&cancellation_expected)) && !cancellable)
+        return -ECANCELED; // even if woken: the cancellation may have come first
     if (load_acquire(&waiter->woken))
         return 0;
-    if (unlikely(load_relaxed(&cancellation_expected)) && !cancellable)
-        return -ECANCELED;
-    if (unlikely(signal_is_due(t)))
+    if (unlikely(signal_is_due(t))) {
+        go_last(waiter);
         return -EINTR;
+    }
     bool direct = load_relaxed(&condvar_waits_are_direct);
     if (likely(direct && call_time_left(t) > 0))
         return call_park(t, WEFT_WAIT_CONDVAR, load_relaxed(&waiter->address) - 1);

@@ -126,7 +126,7 @@ bool futex_withdraw(struct futex_waiter *waiter) {
         uintptr_t address = load_relaxed(&waiter->address);
         struct futex_bucket *bucket = futex_lock(address);
         bool queued = load_relaxed(&waiter->address) == address && !load_relaxed(&waiter->woken);
-        if (queued)
+        if (queued && link_is_listed(&waiter->link))
             futex_dequeue_locked(waiter);
         futex_unlock(bucket);
         if (queued)

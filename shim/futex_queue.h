@@ -40,7 +40,7 @@ void futex_release_locked(struct futex_waiter *waiter);
 // Wakes up to `limit` of the waiters whose bits match. Returns how many, or -EINVAL at a PI waiter.
 long futex_wake_locked(uintptr_t address, long limit, uint32_t bits);
 
-// Takes the waiter off whichever queue it is on. Returns false if it was woken first.
+// Takes the waiter off whichever queue it is on, if any. Returns false if it was woken first.
 bool futex_withdraw(struct futex_waiter *waiter);
 
 // Calls `visit` with the first waiter on each word, with its bucket locked. It returns whether it changed

@@ -90,6 +90,18 @@ TEST(a_handler_neither_ends_a_wait_nor_misses_its_signal, .rows = 2) {
     finish(waiter);
 }
 
+TEST(a_signal_passes_over_a_waiter_that_is_in_a_handler) {
+    handle(SIGUSR1, linger, 0);
+    struct task *suspended = start_blocked(wait_once, 0), *other = start_blocked(wait_once, 0);
+    OK(pthread_kill(suspended->thread, SIGUSR1));
+    AWAIT(in_handler);
+    OK(pthread_cond_signal(&condvar));
+    finish(other);
+    may_return = true;
+    OK(pthread_cond_signal(&condvar));
+    finish(suspended);
+}
+
 TEST(the_first_cancellation_disturbs_no_other_waiter) {
     struct task *victim = start_blocked(wait_once, 0), *other = start_blocked(wait_once, 0);
     cancel(victim);
@@ -110,6 +122,43 @@ TEST(a_cancelled_waiter_does_not_use_up_a_signal) {
         OK(pthread_cond_broadcast(&condvar));
         finish(other);
     }
+}
+
+TEST(a_cancellation_beats_a_later_signal) {
+    struct task *victim = start_blocked(wait_once, 0);
+    void *result = NULL;
+    OK(pthread_cancel(victim->thread));
+    OK(pthread_cond_signal(&condvar));
+    OK(pthread_join(victim->thread, &result));
+    EXPECT(result == PTHREAD_CANCELED);
+}
+
+static long time_out_for_ever(long unused) {
+    OK(pthread_mutex_lock(&mutex));
+    pthread_cleanup_push(unlock_own, NULL);
+    for (;; returns++)
+        EXPECT_EQ(pthread_cond_timedwait(&condvar, &mutex, &(struct timespec){1, 0}), ETIMEDOUT);
+    pthread_cleanup_pop(true);
+    return 0;
+}
+
+TEST(a_waiter_can_be_cancelled_as_it_times_out) {
+    for (int round = 0; round < 100; round++) {
+        returns = 0;
+        struct task *victim = start(time_out_for_ever, 0);
+        AWAIT(returns);
+        cancel(victim);
+    }
+}
+
+TEST(a_forked_child_inherits_no_waiter) {
+    struct task *waiter = start_blocked(wait_once, 0);
+    pid_t child = (pid_t)MUST(fork());
+    if (child == 0)
+        _exit((int)in_thread(identity, 0));
+    OK(finish_child(child));
+    OK(pthread_cond_signal(&condvar));
+    finish(waiter);
 }
 
 static long wait_with_recursive_mutex(long unused) {
