@@ -48,6 +48,8 @@ foreach source : [
     runs += [['jemalloc', program, 'libjemalloc.so.2'], ['tcmalloc', program, 'libtcmalloc_minimal.so.4']]
   endif
 endforeach
+interposer = shared_library('interposer', 'interposer.c')
+runs += [['interposed', executable('interposed', 'interposed.c', dependencies: behaviour, link_with: interposer), '']]
 
 # Native threads are the specification: everything runs natively, and preloaded at each GOMAXPROCS.
 foreach run : runs
