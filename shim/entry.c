@@ -41,6 +41,8 @@ static __attribute__((noinline)) void finish_unusually(struct thread *t, long re
         t->g.pins--;
         t->g.attention |= ATTEND_PLACE;
     }
+    if (t->visiting)
+        request_end_visit(t);
     if (result == -EPIPE || result == -EFBIG)
         signal_collect(t);
     if (result <= -ERESTARTSYS && result >= -ERESTARTNOHAND)
@@ -54,7 +56,7 @@ static __attribute__((noinline)) void finish_unusually(struct thread *t, long re
 inline __attribute__((always_inline)) void call_finish(struct thread *t, long result) {
     t->g.in_call = t->waiting = false;
     store_relaxed(&t->g.realtime, false);
-    if (unlikely(result < 0 || t->call_pinned || t->has_saved_mask))
+    if (unlikely(result < 0 || t->call_pinned || t->visiting || t->has_saved_mask))
         finish_unusually(t, result);
     else
         call_set_result(t, result);

@@ -49,18 +49,20 @@ void request_serve(struct thread *t) {
         t->ended = NULL;
     }
     bool has_work = t->requests;
-    if (has_work != t->visiting && g_is_main(&t->g)) { // main serves them on the leader
-        t->visiting = has_work;
-        if (has_work)
-            thread_bond(t, WEFT_CAUSE_THREAD_STATE);
-        else
-            thread_unbond(t);
+    if (has_work && !t->visiting && g_is_main(&t->g)) { // main serves them on the leader
+        t->visiting = true;
+        thread_bond(t, WEFT_CAUSE_THREAD_STATE);
     } else if (has_work) {
         struct request *request = take(t);
         complete(request, request->serve(t, request->caller));
     }
     if (has_work)
         t->g.attention |= ATTEND_REQUEST; // one at a time, as each may move the thread
+}
+
+void request_end_visit(struct thread *t) {
+    t->visiting = false;
+    thread_unbond(t);
 }
 
 void request_close(struct thread *t) {

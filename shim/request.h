@@ -9,5 +9,7 @@ long request_make(struct thread *t, struct thread *target,
 long request_await(struct thread *t);
 
 void request_serve(struct thread *t);
+// Main stays on the leader until it has finished a call, or a stream of requests would keep it travelling.
+void request_end_visit(struct thread *t);
 // Marks the thread as exiting, and fails the requests that it has not served.
 void request_close(struct thread *t);

@@ -31,6 +31,7 @@ struct thread {
     // The call in progress. `wait` and `deadline` hold something only while `waiting` is set.
     bool waiting;
     bool call_pinned; // it has been sent to the leader for this call
+    bool visiting;    // main is on the leader to serve requests
     int16_t restart;  // it has just ended with this restart code
     _Atomic bool exiting;
     _Atomic bool any_signal_wakes; // even a blocked one, which a signalfd may be waiting for
@@ -65,9 +66,9 @@ struct thread {
     bool tied;            // kernel state names its M, which it therefore keeps for life
     bool creating;        // it is inside pthread_create
     _Atomic bool owns_pi; // others may be waiting on a priority-inheritance futex that it holds
-    bool visiting;        // main is on the leader to serve requests
-    unsigned locks;       // taken through weft.h
-    uint32_t ended_id;    // with `ended`: a domain that it has just emptied, whose threads must go first
+
+    unsigned locks;    // taken through weft.h
+    uint32_t ended_id; // with `ended`: a domain that it has just emptied, whose threads must go first
     struct domain *ended;
     struct signal_queue signals; // its lock also guards `requests` and `exiting`
     stack_t alternate_stack;

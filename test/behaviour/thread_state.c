@@ -255,3 +255,19 @@ static long own_a_ring(long unused) {
 TEST(an_io_uring_knows_its_thread, .needs = has_io_uring) {
     OK(finish_all(start_all(3, own_a_ring, 0), 3));
 }
+
+static atomic_bool main_has_slept;
+
+static long reschedule_main_until_it_has_slept(long unused) {
+    while (!main_has_slept)
+        EXPECT_ERROR(sched_setscheduler(getpid(), SCHED_OTHER, &(struct sched_param){1}), EINVAL);
+    return 0;
+}
+
+TEST(a_thread_runs_while_another_keeps_setting_its_priority) {
+    struct task *task = start(reschedule_main_until_it_has_slept, 0);
+    for (int i = 0; i < 5; i++)
+        nap(2);
+    main_has_slept = true;
+    OK(finish(task));
+}
