@@ -2,6 +2,7 @@
 #include "test/support/support.h"
 
 #include <dlfcn.h>
+#include <gnu/libc-version.h>
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t condvar = PTHREAD_COND_INITIALIZER;
@@ -124,7 +125,12 @@ TEST(a_cancelled_waiter_does_not_use_up_a_signal) {
     }
 }
 
-TEST(a_cancellation_beats_a_later_signal) {
+// From then on a wait that has been woken may also return.
+static bool is_before_glibc_2_41(void) {
+    return strverscmp(gnu_get_libc_version(), "2.41") < 0;
+}
+
+TEST(a_cancellation_beats_a_later_signal, .needs = is_before_glibc_2_41) {
     struct task *victim = start_blocked(wait_once, 0);
     void *result = NULL;
     OK(pthread_cancel(victim->thread));

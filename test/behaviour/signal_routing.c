@@ -96,11 +96,21 @@ TEST(kill_delivers_to_its_caller_before_it_returns, EVERY_KIND) {
     EXPECT_EQ(last_info(numbers[row])->si_code, SI_USER);
 }
 
+static struct pair cue;
+
+// From glibc 2.41 the parent has every signal blocked until its fork returns.
+static long signal_parent_on_cue(long number) {
+    EXPECT_EQ(get_byte(cue.near), 'x');
+    return signal_parent(number);
+}
+
 TEST(a_process_signal_prefers_the_main_thread, EVERY_KIND) {
     int number = numbers[row];
     record(number, SA_RESTART);
     start_blocked(sleep_forever, 0);
-    pid_t child = start_child(signal_parent, number);
+    cue = pipe_pair();
+    pid_t child = start_child(signal_parent_on_cue, number);
+    put(cue.far, "x");
     AWAIT(deliveries(number));
     OK(finish_child(child));
     if (number != SIGCHLD) // the child's exit sends a second, which may find the main thread busy
@@ -510,16 +520,26 @@ TEST(a_signal_that_main_takes_cuts_no_other_threads_write_short, .rows = COUNT(w
     EXPECT_EQ(finish(task), MIB);
 }
 
+static _Thread_local volatile bool took_a_tick;
+
+static void note_tick(int number, siginfo_t *info, void *context) {
+    took_a_tick = true;
+}
+
+// A tick that finds main busy with the last one comes here instead, and rightly interrupts the read.
 static long read_apart(long row) {
     ways_apart[row]();
-    return get_byte(stream.near);
+    EXPECT_EQ(get_byte(stream.near), -1);
+    EXPECT(errno == EAGAIN || (errno == EINTR && took_a_tick));
+    return 0;
 }
 
 TEST(signals_that_main_takes_put_off_no_other_threads_timeout, .rows = COUNT(ways_apart), .seconds = 3) {
     stream = unix_pair();
     set_timeout(stream.near, SO_RCVTIMEO, 200);
     tick_every_5_ms();
-    EXPECT_ERROR(in_thread(read_apart, row), EAGAIN);
+    handle(SIGALRM, note_tick, SA_RESTART);
+    OK(in_thread(read_apart, row));
 }
 
 static long pause_apart(long row) {

@@ -268,7 +268,8 @@ TEST(proc_gives_each_thread_its_own_cpu_time) {
     AWAIT(cpu_time_of(busy) >= 150L * MS);
     EXPECT_GE(cpu_time_in_proc(busy->id), 100);
     EXPECT_LE(cpu_time_in_proc(sleeper()->id), 50);
-    EXPECT_LE(cpu_time_in_proc(getpid()), 50);
+    long in_proc = cpu_time_in_proc(getpid());
+    EXPECT_LE(in_proc, now(CLOCK_THREAD_CPUTIME_ID) / MS + 20);
     burn(150);
     EXPECT_GE(cpu_time_in_proc(getpid()), 100);
 }
