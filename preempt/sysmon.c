@@ -13,7 +13,7 @@
 #define UNANSWERED_AFTER                                                                                     \
     (50 * MILLISECOND) // well beyond a kernel time slice, so that load alone rarely does it
 #define FASTEST_TICK (20 * MICROSECOND)
-#define HOG_TICK MILLISECOND // bounds how long a G woken by the network waits behind a hog
+#define HOG_TICK MILLISECOND // bounds how long a hog delays a network event or a new timer
 #define SLOWEST_TICK (2 * MILLISECOND)
 #define SHORTEST_HOG_RUN (150 * MICROSECOND)
 #define KERNEL_SLICE (100 * MICROSECOND) // the shortest that Linux allows
@@ -80,7 +80,7 @@ static void watch_program(struct monitor *monitor, struct p *p, struct m *m, boo
     struct g *g = m->pub.g;
     if (!g)
         return;
-    if (load_relaxed(&g->hog) && poller_is_used(monitor->domain))
+    if (load_relaxed(&g->hog))
         look_again_by(monitor, monitor->now + HOG_TICK);
     bool unshared = same_g && runq_has_work(p) && has_idle_p(monitor->domain);
     if (unshared)
