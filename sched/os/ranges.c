@@ -25,10 +25,11 @@ struct range *ranges_find(const struct ranges *ranges, uintptr_t start, uintptr_
 
 struct range ranges_around(const struct ranges *ranges, uintptr_t address) {
     size_t index = first_below(ranges, address + 1);
-    const struct range *below = index < ranges->length ? &ranges->items[index] : NULL;
-    if (below && below->end > address)
-        return *below;
-    return (struct range){below ? below->end : 0, index ? ranges->items[index - 1].start : UINTPTR_MAX, NULL};
+    bool any_below = index < ranges->length;
+    if (any_below && ranges->items[index].end > address)
+        return ranges->items[index];
+    return (struct range){any_below ? ranges->items[index].end : 0,
+                          index ? ranges->items[index - 1].start : UINTPTR_MAX, NULL};
 }
 
 bool ranges_reserve(struct ranges *ranges) {
