@@ -278,7 +278,7 @@ long call_exec(struct thread *t) {
     call_args(t, args);
     uint64_t lent = signal_lend(t);
     if (!lent)
-        handoff_enter(m);
+        signal_bar_kicks(); // one would stay pending in the new program
     signal_set_real_mask(t->mask);
     action_expose_ignored(true);
     result = sys_interruptible(&m->interrupted, call_number(t), args);

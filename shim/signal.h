@@ -132,6 +132,8 @@ int signal_stack_flags(const struct thread *t, uintptr_t sp);
 // between must not block. `consumed` is a signal that it read, or 0.
 uint64_t signal_lend(struct thread *t);
 void signal_take_back(struct thread *t, uint64_t lent, int consumed);
+// For a call during which the M may have SIGURG blocked. Undo with signal_take_back.
+void signal_bar_kicks(void);
 
 // ---- Delivery (signal_deliver.c, signal_frame_x86_64.c) ----
 

@@ -231,11 +231,17 @@ long call_sigaltstack(struct thread *t) {
     return call_arg(t, 1) && !user_write((uintptr_t)call_arg(t, 1), &old, sizeof old) ? -EFAULT : 0;
 }
 
+void signal_bar_kicks(void) {
+    handoff_enter(m_self());
+    while (atomic_exchange(&m_self()->kicked, true)) // a kicker then takes one to be on its way already
+        sys(SYS_sched_yield);
+}
+
 uint64_t signal_lend(struct thread *t) {
     uint64_t lent = signal_pending(t) & t->mask;
     if (likely(!lent))
         return 0;
-    handoff_enter(m_self()); // keeps kicks away, which would merge with a lent SIGURG
+    signal_bar_kicks(); // one would merge with a lent SIGURG
     signal_set_real_mask(~UINT64_C(0));
     for (uint64_t set = lent; set; set &= set - 1) {
         int number = __builtin_ffsl((long)set);
@@ -254,8 +260,7 @@ void signal_take_back(struct thread *t, uint64_t lent, int consumed) {
     uint64_t gone = consumed ? lent & SIGNAL_BIT(consumed) : 0;
     for (uint64_t set = lent & ~gone & ~SIGNAL_BIT(SIGKILL); set; set &= set - 1)
         signal_take_from_kernel(set & -set, &info); // a thread's own queue comes first
-    if (lent & SIGNAL_BIT(SIGURG))
-        m_self()->kicked = false;
+    m_self()->kicked = false;
     signal_sync_mask(t);
     handoff_leave(m_self());
     if (gone)
