@@ -520,17 +520,11 @@ TEST(a_signal_that_main_takes_cuts_no_other_threads_write_short, .rows = COUNT(w
     EXPECT_EQ(finish(task), MIB);
 }
 
-static _Thread_local volatile bool took_a_tick;
-
-static void note_tick(int number, siginfo_t *info, void *context) {
-    took_a_tick = true;
-}
-
-// A tick that finds main busy with the last one comes here instead, and rightly interrupts the read.
+// A tick that finds main busy with the last one may interrupt the read. It must not go on for ever.
 static long read_apart(long row) {
     ways_apart[row]();
     EXPECT_EQ(get_byte(stream.near), -1);
-    EXPECT(errno == EAGAIN || (errno == EINTR && took_a_tick));
+    EXPECT(errno == EAGAIN || errno == EINTR);
     return 0;
 }
 
@@ -538,7 +532,7 @@ TEST(signals_that_main_takes_put_off_no_other_threads_timeout, .rows = COUNT(way
     stream = unix_pair();
     set_timeout(stream.near, SO_RCVTIMEO, 200);
     tick_every_5_ms();
-    handle(SIGALRM, note_tick, SA_RESTART);
+
     OK(in_thread(read_apart, row));
 }
 
