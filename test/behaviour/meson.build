@@ -32,6 +32,7 @@ foreach source : [
   'locks.c',
   'processes.c',
   'registers_x86_64.c',
+  'signal_apart.c',
   'signal_handlers.c',
   'signal_routing.c',
   'signal_timers.c',
