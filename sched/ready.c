@@ -10,7 +10,6 @@ enum {
     // A G is prompt if it parks within this many CPU ticks of waking another, about 8 microseconds: roughly
     // what it takes a sleeping M to get there.
     PROMPT_TICKS = 20000,
-
     PROMPT_PENALTY = -6, // where a G starts again once it has lingered
     PROMPT_SAMPLING =
         13, // one wake in so many is still timed; prime, so as not to follow the program's cycles

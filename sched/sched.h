@@ -103,8 +103,7 @@ struct p {
     _Atomic uint32_t tick;         // counts slices; `runnext` inherits the current one
     _Atomic uint32_t switches;     // counts Gs run
     _Atomic uint32_t preempt_tick; // the monitor has ended the slice with this number
-
-    _Atomic bool reminded; // the monitor wants `runnext` offered
+    _Atomic bool reminded;         // the monitor wants `runnext` offered
     uint32_t wakes;
     uint64_t woke_at;    // in CPU ticks, if the running G's promptness is being sampled
     _Atomic int64_t now; // a recent time

@@ -47,7 +47,6 @@ bool sched_unmount(struct m *m, struct g *g, enum weft_event_kind why) {
 static struct g *next_for_p(struct m *m, struct p *p) {
     uint32_t switches = load_relaxed(&p->switches) + 1;
     store_relaxed(&p->switches, switches);
-
     p->woke_at = 0;
     if (unlikely(switches % SWITCHES_PER_TIMER_CHECK == 0) && load_relaxed(&p->timers.next) != NEVER &&
         sched_run_timers(p, clock_now()))

@@ -47,7 +47,7 @@ static void begin(struct thread *t, uintptr_t key, pthread_mutex_t *mutex) {
     futex_enqueue_locked(waiter, key);
     futex_unlock(bucket);
     if (mutex_release(mutex))
-        futex_wake_private((uintptr_t)mutex, 1);
+        futex_wake_one_private((uintptr_t)mutex);
 }
 
 long call_condvar_wait(struct thread *t) {

@@ -11,8 +11,6 @@
 
 #include <dlfcn.h>
 #include <limits.h>
-#include <linux/futex.h>
-#include <string.h>
 
 // glibc's own way, which works for both unwinding and longjmp and needs no C++ runtime.
 void _pthread_cleanup_push(struct _pthread_cleanup_buffer *buffer, void (*routine)(void *), void *argument);

@@ -40,12 +40,12 @@ void futex_wake_one(uintptr_t address) {
         wake(address, 1, FUTEX_BITSET_MATCH_ANY, false);
 }
 
-void futex_wake_private(uintptr_t address, long limit) {
-    wake(address, limit, FUTEX_BITSET_MATCH_ANY, true);
+void futex_wake_one_private(uintptr_t address) {
+    wake(address, 1, FUTEX_BITSET_MATCH_ANY, true);
 }
 
 long call_mutex_wake(struct thread *t) {
-    futex_wake_private((uintptr_t)call_arg(t, 0), 1);
+    futex_wake_one_private((uintptr_t)call_arg(t, 0));
     return 0;
 }
 

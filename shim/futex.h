@@ -6,7 +6,7 @@
 // As the kernel does for a thread's clear-tid word and its robust locks.
 void futex_wake_one(uintptr_t address);
 
-void futex_wake_private(uintptr_t address, long limit);
+void futex_wake_one_private(uintptr_t address);
 
 // Releases the robust and priority-inheritance locks of an exiting thread (futex_pi.c).
 void futex_release_owned(struct thread *t);
