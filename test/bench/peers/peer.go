@@ -15,8 +15,14 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
+)
+
+const (
+	bufferSize         = 512   // as in tools/programs/echo-server
+	warmedPerGoroutine = 40000 // bytes, as in programs/crowd.c
 )
 
 func team(size int, body func(member int)) {
@@ -115,7 +121,15 @@ func memoryKB() (total float64) {
 	return total
 }
 
+// Pages that have lain unused are slow to touch in a virtual machine. The other sides are spared that too.
+func warmFreeMemory(size int) {
+	memory := must(syscall.Mmap(-1, 0, size*warmedPerGoroutine, syscall.PROT_READ|syscall.PROT_WRITE,
+		syscall.MAP_PRIVATE|syscall.MAP_ANONYMOUS|syscall.MAP_POPULATE))
+	must(0, syscall.Munmap(memory))
+}
+
 func coldStart(size int) float64 {
+	warmFreeMemory(size)
 	var started sync.WaitGroup
 	never := make(chan struct{})
 	memory, start := memoryKB(), time.Now()
@@ -134,7 +148,7 @@ func coldStart(size int) float64 {
 
 func serve(client net.Conn) {
 	defer client.Close()
-	buffer := make([]byte, 4096)
+	buffer := make([]byte, bufferSize)
 	for {
 		size, err := client.Read(buffer)
 		if err != nil {

@@ -4,7 +4,8 @@
 #include "test/bench/harness.h"
 #include "test/bench/loopback.h"
 
-enum { BUFFER = 4096, DETACHED = 0, JOINABLE = 1, DEFAULT_STACK = 0 };
+enum { BUFFER = 512 }; // as in tools/programs/echo-server
+enum { DETACHED = 0, JOINABLE = 1, DEFAULT_STACK = 0 };
 
 static st_thread_t start(void *(*body)(void *), void *argument, int joinable) {
     st_thread_t thread = st_thread_create(body, argument, joinable, DEFAULT_STACK);
