@@ -22,11 +22,12 @@ offers() {
 
 cd "$work"
 touch result.json
-names=$(subcommands | grep .)
+names=$(subcommands)
 offers "$names" ""
 offers run help r
 for name in $names; do
-    offers "$(options "$weft" "$name")" "$name" --
+    accepted=$(options "$weft" "$name")
+    offers "$accepted" "$name" --
 done
 offers result.json ab --json res
 offers printenv run --procs 2 -- printe

@@ -8,11 +8,13 @@ command_page=$(format "$2")
 overview_page=$(format "$3")
 [[ ! -s $work/warnings ]] || fail "$(<"$work/warnings")"
 
-names=$(subcommands | grep .)
+names=$(subcommands)
 for name in $names; do
     section=$(sed -n "/^   weft $name\$/,/^ \{0,3\}[^ ]/p" <<<"$command_page")
     expect_in "$section" Example
-    for option in $(options "$1" "$name" | grep -vxE -- '--(help|usage|version)'); do
+    accepted=$(options "$1" "$name")
+    for option in $accepted; do
+        [[ $option != --@(help|usage|version) ]] || continue
         grep -qE -- "^ {1,7}(-., )?$option\b" <<<"$section" || fail "weft(1) lacks $name $option"
     done
 done
