@@ -24,14 +24,6 @@ void require_zero(int error, const char *what) {
         errx(1, "%s: %s", what, strerror(error));
 }
 
-long parse_count(const char *name, const char *text, long limit) {
-    char *end;
-    long count = strtol(text, &end, 10);
-    if (*end || count < 1 || count > limit)
-        errx(2, "%s must be from 1 to %ld, not '%s'", name, limit, text);
-    return count;
-}
-
 static int by_value(const void *left, const void *right) {
     double a = *(const double *)left, b = *(const double *)right;
     return (a > b) - (a < b);
@@ -88,13 +80,13 @@ static int usage(const struct workload *const *tables) {
     for (; *tables; tables++)
         for (const struct workload *workload = *tables; workload->name; workload++)
             fprintf(stderr, "  %-18s %s\n", workload->name, workload->figure);
-    return 2;
+    return EXIT_USAGE;
 }
 
 int harness_main(int argc, char **argv, const struct workload *const *tables) {
     if (argc < 2 || argc > 3)
         return usage(tables);
-    long size = argc == 3 ? parse_count("N", argv[2], INT_MAX) : 0;
+    long size = argc == 3 ? parse_number("N", argv[2], INT_MAX) : 0;
     raise_file_limit();
     for (const struct workload *const *table = tables; *table; table++) {
         for (const struct workload *workload = *table; workload->name; workload++) {

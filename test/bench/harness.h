@@ -4,6 +4,8 @@
 
 #include <stdbool.h>
 
+#include "test/stress/number.h"
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -24,9 +26,6 @@ struct workload {
 
 // `tables` ends with NULL.
 int harness_main(int argc, char **argv, const struct workload *const *tables);
-
-// Ends the process unless `text` is a whole number from 1 to `limit`.
-long parse_count(const char *name, const char *text, long limit);
 
 // Sorts `values` and returns the one that `percent` of them lie below.
 double percentile(double *values, long count, int percent);

@@ -44,5 +44,5 @@ int loopback_connect(int port) {
 }
 
 int parse_port(const char *text) {
-    return (int)parse_count("a port", text, UINT16_MAX);
+    return (int)parse_number("a port", text, UINT16_MAX);
 }

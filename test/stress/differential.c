@@ -15,7 +15,7 @@
 #include "test/stress/number.h"
 #include "test/stress/progress.h"
 
-enum { MAX_JOBS = 64, MAX_FAILURES = 10, STATUS_EVERY = 10000, EXIT_USAGE = 2 };
+enum { MAX_JOBS = 64, MAX_FAILURES = 10, STATUS_EVERY = 10000 };
 
 static const char USAGE[] = "usage: differential [OPTION...]\n"
                             "  --library PATH   preload this libweft.so (default: run natively)\n"

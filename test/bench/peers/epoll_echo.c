@@ -43,7 +43,7 @@ static bool echo(int fd, bool hung_up) {
 
 int main(int argc, char **argv) {
     if (argc != 2)
-        errx(2, "usage: epoll-echo PORT");
+        errx(EXIT_USAGE, "usage: epoll-echo PORT");
     int listener = loopback_listen(parse_port(argv[1]));
     require(fcntl(listener, F_SETFL, O_NONBLOCK) == 0, "fcntl");
     poller = epoll_create1(0);

@@ -28,7 +28,7 @@ static enum MHD_Result answer(void *unused, struct MHD_Connection *connection, c
 int main(int argc, char **argv) {
     bool threads = argc == 3 && strcmp(argv[2], "threads") == 0;
     if (!threads && (argc != 3 || strcmp(argv[2], "epoll") != 0))
-        errx(2, "usage: microhttpd PORT threads|epoll");
+        errx(EXIT_USAGE, "usage: microhttpd PORT threads|epoll");
     sigset_t stop;
     sigemptyset(&stop);
     sigaddset(&stop, SIGTERM);

@@ -73,10 +73,10 @@ static void summarise(double seconds) {
 
 int main(int argc, char **argv) {
     if (argc != 5)
-        errx(2, "usage: socks-load PORT ORIGIN_PORT CONNECTIONS SECONDS");
+        errx(EXIT_USAGE, "usage: socks-load PORT ORIGIN_PORT CONNECTIONS SECONDS");
     int port = parse_port(argv[1]), origin = parse_port(argv[2]), poller = epoll_create1(0);
-    long connections = parse_count("CONNECTIONS", argv[3], MAX_CONNECTIONS);
-    double length_ns = (double)parse_count("SECONDS", argv[4], DAY_S) * 1e9;
+    long connections = parse_number("CONNECTIONS", argv[3], MAX_CONNECTIONS);
+    double length_ns = (double)parse_number("SECONDS", argv[4], DAY_S) * 1e9;
     static struct tunnel tunnels[MAX_CONNECTIONS];
     for (struct tunnel *tunnel = tunnels; tunnel < tunnels + connections; tunnel++) {
         tunnel->fd = open_tunnel(port, origin);

@@ -64,7 +64,7 @@ static void offer_named(const char *name) {
     for (int i = 0; (kind = kind_at(i)); i++)
         fprintf(stderr, " %s", kind->name);
     fputc('\n', stderr);
-    exit(2);
+    exit(EXIT_USAGE);
 }
 
 // Each seed leaves out most kinds or few: some bugs need many steps of the same few kinds.
@@ -171,7 +171,7 @@ int main(int argc, char **argv) {
                     offer_named(name);
     }
     if (option == '?' || optind != argc - 1)
-        errx(2, "usage: random-program SEED [--only STEP,...] [--print]");
+        errx(EXIT_USAGE, "usage: random-program SEED [--only STEP,...] [--print]");
     progress = mmap(NULL, sizeof *progress, PROT_READ | PROT_WRITE,
                     MAP_SHARED | (progress_fd < 0 ? MAP_ANONYMOUS : 0), progress_fd, 0);
     EXPECT(progress != MAP_FAILED);
