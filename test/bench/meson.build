@@ -4,9 +4,9 @@ harness = declare_dependency(
 
 bench_programs = [
   executable('workloads',
-    'programs/workloads.c', 'programs/connections.c', 'programs/contention.c', 'programs/crowd.c',
-    'programs/handover.c', 'programs/parity.c', 'programs/processes.c', 'programs/standard.cpp',
-    'programs/timers.c',
+    'programs/connections.c', 'programs/contention.c', 'programs/crowd.c', 'programs/handover.c',
+    'programs/main.c', 'programs/parity.c', 'programs/processes.c', 'programs/standard.cpp',
+    'programs/timers.c', 'programs/workloads.c',
     dependencies: [harness, threads, dependency('openmp')]),
   executable('small-program', 'programs/small_program.c', dependencies: threads),
   executable('epoll-echo', 'peers/epoll_echo.c', dependencies: harness),

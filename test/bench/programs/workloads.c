@@ -1,11 +1,11 @@
-// The `workloads` program: its tables and the helpers that they share.
+// What the workloads share: teams of threads, deadlines and the measure of memory.
 #include "test/bench/programs/workloads.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_TEAM = 1000, NS_PER_SECOND = 1000000000 };
+enum { MAX_TEAM = 1000 };
 
 pthread_t start_thread(void *(*body)(void *), void *argument) {
     pthread_t thread;
@@ -67,12 +67,4 @@ static double proc_field(const char *path, const char *key) {
 double memory_kb(void) {
     return proc_field("/proc/self/status", "VmRSS:") + proc_field("/proc/self/status", "VmPTE:") +
            proc_field("/proc/meminfo", "KernelStack:") + proc_field("/proc/meminfo", "SUnreclaim:");
-}
-
-int main(int argc, char **argv) {
-    static const struct workload *const tables[] = {
-        handover_workloads,   standard_workloads, contention_workloads,
-        timer_workloads,      parity_workloads,   crowd_workloads,
-        connection_workloads, process_workloads,  NULL};
-    return harness_main(argc, argv, tables);
 }

@@ -10,6 +10,8 @@
 extern "C" {
 #endif
 
+enum { NS_PER_US = 1000, US_PER_MS = 1000, NS_PER_MS = 1000000, NS_PER_SECOND = 1000000000 };
+
 extern const struct workload handover_workloads[], contention_workloads[], timer_workloads[],
     parity_workloads[], crowd_workloads[], connection_workloads[], process_workloads[], standard_workloads[];
 
