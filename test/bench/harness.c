@@ -10,7 +10,7 @@
 #include <sys/resource.h>
 #include <time.h>
 
-static const double SAMPLE_NS = 200e6;
+static const double SAMPLE_NS = 200e6, SHORTEST_SAMPLE_NS = 120e6;
 // A short run predicts a long one badly: threads that later contend may not even overlap in it.
 static const double MAX_GROWTH = 12;
 
@@ -59,7 +59,7 @@ static double time_repeats(void (*repeat)(long), long fixed_count) {
         double cpu = cpu_ns(), start = wall_ns();
         repeat(count);
         double elapsed = wall_ns() - start;
-        if (fixed_count || elapsed > SAMPLE_NS * 0.6) {
+        if (fixed_count || elapsed > SHORTEST_SAMPLE_NS) {
             report_figure("cpu", (cpu_ns() - cpu) / (double)count);
             return elapsed / (double)count;
         }

@@ -4,7 +4,8 @@
 
 #include "test/bench/programs/workloads.h"
 
-enum { CROWD = 64, QUEUE_SLOTS = 16, QUEUE_PAIRS = 8, READS_PER_WRITE = 16, LIVE_BLOCKS = 256 };
+enum { CROWD = 64, QUEUE_SLOTS = 16, QUEUE_PAIRS = 8, READS_PER_WRITE = 16 };
+enum { LIVE_BLOCKS = 256, SMALLEST_BLOCK = 16, BLOCK_SIZES = 10 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static long total;
@@ -97,7 +98,7 @@ static void allocate(int member, long count) {
     for (long i = share_of(count, member, CROWD); i > 0; i--) {
         char **block = &blocks[rand_r(&seed) % LIVE_BLOCKS];
         free(*block);
-        *block = malloc(16 << rand_r(&seed) % 10);
+        *block = malloc(SMALLEST_BLOCK << rand_r(&seed) % BLOCK_SIZES);
         require(*block, "malloc");
         **block = 1;
     }

@@ -45,7 +45,7 @@ static void *obey(void *slot) {
             continue;
         sem_t never;
         sem_init(&never, 0, 0);
-        struct timespec deadline = deadline_after((1 + index % MAX_TIMEOUT_MS) * 1000000);
+        struct timespec deadline = deadline_after((1 + index % MAX_TIMEOUT_MS) * NS_PER_MS);
         require(sem_timedwait(&never, &deadline) < 0 && errno == ETIMEDOUT, "sem_timedwait");
     }
     return NULL;

@@ -8,7 +8,8 @@
 
 #include "test/bench/programs/workloads.h"
 
-static const long DISTANT_NS = 60000000000;
+enum { YIELDERS = 8 };
+static const long DISTANT_NS = 60L * NS_PER_SECOND;
 
 static void play(void (*player)(int side, long turns), long handovers) {
     run_team(2, player, (handovers + 1) / 2);
@@ -148,12 +149,12 @@ static void kill_handler(long count) {
 }
 
 static void yielder(int member, long count) {
-    for (long i = share_of(count, member, 8); i > 0; i--)
+    for (long i = share_of(count, member, YIELDERS); i > 0; i--)
         sched_yield();
 }
 
 static void yield(long count) {
-    run_team(8, yielder, count);
+    run_team(YIELDERS, yielder, count);
 }
 
 const struct workload handover_workloads[] = {

@@ -7,7 +7,7 @@
 
 #include "test/bench/programs/workloads.h"
 
-enum { SHORT_US = 50, MS_IN_US = 1000, SLEEPERS = 256, SPINNERS = 16 };
+enum { SHORT_US = 50, SLEEPERS = 256, TICKERS = 16, TICK_MS = 10, SPINNERS = 16 };
 
 static void sleep_briefly(int member, long count) {
     (void)member;
@@ -31,7 +31,7 @@ static void time_out(int member, long count) {
     sem_t never;
     sem_init(&never, 0, 0);
     for (long i = share_of(count, member, SLEEPERS); i > 0; i--) {
-        struct timespec deadline = deadline_after(SHORT_US * 1000L);
+        struct timespec deadline = deadline_after((long)SHORT_US * NS_PER_US);
         require(sem_timedwait(&never, &deadline) < 0 && errno == ETIMEDOUT, "sem_timedwait");
     }
 }
@@ -42,14 +42,14 @@ static void timeouts(long count) {
 
 static void tick(int member, long milliseconds) {
     (void)member;
-    for (double end = wall_ns() + (double)milliseconds * 1e6; wall_ns() < end;)
-        usleep(10 * MS_IN_US);
+    for (double end = wall_ns() + (double)milliseconds * NS_PER_MS; wall_ns() < end;)
+        usleep(TICK_MS * US_PER_MS);
 }
 
 static double mostly_idle(long milliseconds) {
-    run_team(1, tick, 0);
+    run_team(1, tick, 0); // one-time costs stay out of the figure
     double cpu = cpu_ns(), start = wall_ns();
-    run_team(SPINNERS, tick, milliseconds);
+    run_team(TICKERS, tick, milliseconds);
     return 100 * (cpu_ns() - cpu) / (wall_ns() - start);
 }
 
@@ -60,12 +60,12 @@ static void record_lateness(long milliseconds) {
     double *late = calloc(milliseconds, sizeof *late);
     require(late, "calloc");
     long samples = 0;
-    double now = wall_ns(), end = now + (double)milliseconds * 1e6;
+    double now = wall_ns(), end = now + (double)milliseconds * NS_PER_MS;
     while (now < end) {
         double before = now;
-        usleep(MS_IN_US);
+        usleep(US_PER_MS);
         now = wall_ns();
-        late[samples++] = (now - before) / 1e3 - MS_IN_US;
+        late[samples++] = (now - before) / NS_PER_US - US_PER_MS;
     }
     p99_us = percentile(late, samples, 99);
     free(late);

@@ -23,6 +23,8 @@ OLDEST_GO = 23
 TIMEOUT_SECONDS = 120
 LOAD_SECONDS = 2
 SMOKE_SECONDS = 0.1
+SMOKE_DIVISOR = 500
+SMALLEST_SIZE = 4
 PEER_PROGRAMS = {"epoll": "epoll-echo", "State Threads": "state-threads", "Boost.Fiber": "boost-fiber"}
 
 
@@ -51,7 +53,7 @@ class Bench:
         self.smoke = smoke
 
     def size(self, full: int) -> int:
-        return max(full // 500, 4) if self.smoke else full
+        return max(full // SMOKE_DIVISOR, SMALLEST_SIZE) if self.smoke else full
 
     def environment(self, side: str) -> dict[str, str]:
         if side != "Weft":
