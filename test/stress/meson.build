@@ -1,7 +1,7 @@
 random_program = executable('random-program',
-  'program/blocking.c', 'program/channel.c', 'program/descriptors.c', 'program/locks.c', 'program/main.c',
-  'program/processes.c', 'program/signals.c', 'program/streams.c', 'program/support.c', 'program/threads.c',
-  'program/waiting.c',
+  'program/blocking.c', 'program/channel.c', 'program/descriptors.c', 'program/expect.c', 'program/locks.c',
+  'program/main.c', 'program/processes.c', 'program/signals.c', 'program/spawn.c', 'program/streams.c',
+  'program/threads.c', 'program/timing.c', 'program/waiting.c',
   include_directories: root, dependencies: [threads, cc.find_library('m')])
 differential = executable('differential', 'differential.c', include_directories: root)
 

@@ -34,6 +34,12 @@ static struct lock_set {
 static pthread_spinlock_t spinlock;
 static struct guarded spinlock_data, stream_data;
 
+static void *map_shared(size_t size) {
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    EXPECT(memory != MAP_FAILED);
+    return memory;
+}
+
 static void write_guarded(struct guarded *data, void (*meanwhile)(void)) {
     EXPECT_EQ(data->writers++, 0);
     long value = data->unprotected;

@@ -51,7 +51,7 @@ extern __thread struct self {
 void meet(const struct part *part); // waits for the whole cast
 pthread_t any_worker(void);
 
-// support.c
+// expect.c
 _Noreturn void fail(const char *file, int line, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 void expect_equal(const char *file, int line, const char *expression, long got, long wanted);
@@ -59,17 +59,6 @@ void expect_equal(const char *file, int line, const char *expression, long got, 
 #define EXPECT(condition) ((condition) ? (void)0 : fail(__FILE__, __LINE__, "not true: %s", #condition))
 #define EXPECT_EQ(got, wanted) expect_equal(__FILE__, __LINE__, #got, (long)(got), (long)(wanted))
 #define EXPECT_OK(call) EXPECT_EQ(call, 0)
-
-int choose(int options); // from the thread's own dice
-void dally(void);        // does nothing, spins, yields or sleeps
-void compute(void);      // spins
-void nap(void);          // sleeps, so that a polling loop lets others run
-long clock_us(clockid_t clock);
-struct timespec timespec_of(long microseconds);
-struct timespec soon(clockid_t clock);
-pthread_t spawn(void *(*body)(void *), void *argument); // with its own dice and the caller's activity
-void *join(pthread_t thread);
-void *map_shared(size_t size);
 
 // When a call may fail with EINTR, after signal(7).
 enum eintr_rule {
@@ -88,6 +77,19 @@ bool eintr_is_allowed(enum eintr_rule rule, const struct self *before);
             EXPECT(eintr_is_allowed(rule, &before));                                                         \
         retried;                                                                                             \
     })
+
+// timing.c
+void dally(void);   // does nothing, spins, yields or sleeps
+void compute(void); // spins
+void nap(void);     // sleeps, so that a polling loop lets others run
+long clock_us(clockid_t clock);
+struct timespec timespec_of(long microseconds);
+struct timespec soon(clockid_t clock);
+
+// spawn.c
+int choose(int options);                                // from the thread's own dice
+pthread_t spawn(void *(*body)(void *), void *argument); // with its own dice and the caller's activity
+void *join(pthread_t thread);
 
 // locks.c
 void locks_prepare(void);
