@@ -9,7 +9,7 @@
 
 #include "test/stress/program/program.h"
 
-enum { US_PER_MS = 1000, MAX_TIMEOUT_US = 300, FOREVER_US = 1000000000 };
+enum { US_PER_MS = 1000, MAX_TIMEOUT_US = 300, FOREVER_US = 1000000000, SPINS_PER_YIELD = 1 << 14 };
 
 struct scene {
     int quiet[2], poller;
@@ -166,10 +166,10 @@ static void wait_forever(struct scene *scene) {
 }
 
 static void yield_forever(struct scene *scene) {
-    // NOLINTNEXTLINE(cert-pos47-c, concurrency-thread-canceltype-asynchronous): it is what is tested
+    // NOLINTNEXTLINE(cert-pos47-c): it is what is tested
     EXPECT_OK(pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL));
     for (unsigned spins = 1; !scene->done; spins++)
-        if (spins % (1 << 14) == 0)
+        if (spins % SPINS_PER_YIELD == 0)
             sched_yield();
 }
 

@@ -9,7 +9,8 @@
 
 #include "test/stress/program/program.h"
 
-enum { OVERFLOWING = 20000, OLD = 'o', NEW = 'n' }; // more than a channel's small buffer holds
+enum { OVERFLOWING = 20000 };  // more than a channel's small buffer holds
+enum { OLD = 'o', NEW = 'n' }; // the byte that each file carries
 
 struct swap {
     int old[2], new[2];
@@ -99,7 +100,7 @@ static void replace_racing_reader(struct part *part) {
     struct swap *swap = part->shared;
     if (part->role == 0) {
         channel_open(choose(CHANNEL_KINDS), swap->old);
-        channel_open(choose(CHANNEL_TCP), swap->new);
+        channel_open(choose(2) ? CHANNEL_UNIX : CHANNEL_PIPE, swap->new);
         int old_file = fcntl(swap->old[0], F_DUPFD_CLOEXEC, 0);
         meet(part);
         dally();

@@ -94,13 +94,14 @@ void locks_prepare(void) {
 
 // Blocks at once, or after a try or a timed wait has failed. Returns the final attempt's result.
 static int acquire(pthread_mutex_t *lock) {
-    int way = choose(4), error = EBUSY;
+    enum { TRY_FIRST, TIME_OUT_FIRST, WAYS = 4 };
+    int way = choose(WAYS), error = EBUSY;
     struct timespec deadline = soon(CLOCK_REALTIME);
-    if (way == 0)
+    if (way == TRY_FIRST)
         error = pthread_mutex_trylock(lock);
-    else if (way == 1)
+    else if (way == TIME_OUT_FIRST)
         error = pthread_mutex_timedlock(lock, &deadline);
-    return error == (way == 1 ? ETIMEDOUT : EBUSY) ? pthread_mutex_lock(lock) : error;
+    return error == (way == TIME_OUT_FIRST ? ETIMEDOUT : EBUSY) ? pthread_mutex_lock(lock) : error;
 }
 
 static void check_ownership(struct mutex *mutex) {

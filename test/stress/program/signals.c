@@ -12,8 +12,8 @@ enum { MAX_QUEUED = 6, ALTERNATE_STACK = 1 << 16 };
 #define SIGNAL_ORDERED (SIGRTMIN + 1) // to one thread; blocked except while it is wanted
 
 static atomic_int counted_sent, counted_received;
-static atomic_int
-    urgent_unclaimed; // SIGURGs sent and not yet handled; some merge, but none comes from nowhere
+// SIGURGs sent and not yet handled. Some merge, but none comes from nowhere.
+static atomic_int urgent_unclaimed;
 static __thread volatile int ordered_received;
 static __thread sigjmp_buf *recovery;
 static __thread void *volatile fault_address, *volatile fault_frame;

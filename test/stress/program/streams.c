@@ -8,7 +8,10 @@
 
 #include "test/stress/program/program.h"
 
-enum { CHUNK_BITS = 14, MAX_CHUNK = 1 << CHUNK_BITS, MAX_CHUNKS = 8, RECORD_WORDS = 300, MAX_RECORDS = 6 };
+enum { MAX_CHUNK = 1 << 14, LENGTH_SCALES = 8, RECORD_WORDS = 300, MAX_RECORDS = 6 };
+
+// The calls that move bytes. Pipes have only the first PIPE_WAYS.
+enum way { PLAIN, VECTORED, PIPE_WAYS, MESSAGE = PIPE_WAYS, SEND_OR_PEEK, SOCKET_WAYS };
 
 struct stream {
     int ends[2];
@@ -27,16 +30,16 @@ static unsigned char byte_at(const struct end *end, int offset) {
     return (unsigned char)(position + position / 251 + end->salt);
 }
 
-static long transfer_once(const struct end *end, unsigned char *bytes, int size, int way) {
+static long transfer_once(const struct end *end, unsigned char *bytes, int size, enum way way) {
     int split = size / 3;
     struct iovec halves[] = {{bytes, split}, {bytes + split, size - split}};
     struct msghdr message = {.msg_iov = halves, .msg_iovlen = COUNT(halves)};
     switch (way) {
-    case 0:
+    case PLAIN:
         return end->writes ? write(end->fd, bytes, size) : read(end->fd, bytes, size);
-    case 1:
+    case VECTORED:
         return (end->writes ? writev : readv)(end->fd, halves, COUNT(halves));
-    case 2:
+    case MESSAGE:
         return end->writes ? sendmsg(end->fd, &message, 0) : recvmsg(end->fd, &message, 0);
     default:
         return end->writes ? send(end->fd, bytes, size, MSG_NOSIGNAL) : recv(end->fd, bytes, size, MSG_PEEK);
@@ -50,7 +53,7 @@ static int transfer(const struct end *end, unsigned char *bytes, int size) {
             await_ready(end->fd, events);
             ready = true;
         }
-        int way = choose(end->is_socket ? 4 : 2);
+        enum way way = choose(end->is_socket ? SOCKET_WAYS : PIPE_WAYS);
         long moved = RETRY(RESTARTS, transfer_once(end, bytes, size, way));
         if (moved < 0) {
             EXPECT(errno == EAGAIN && end->nonblocking);
@@ -59,26 +62,31 @@ static int transfer(const struct end *end, unsigned char *bytes, int size) {
         }
         if (end->undisturbed && !end->nonblocking)
             EXPECT_EQ(moved, size);
-        if (end->writes || way != 3)
+        if (end->writes || way != SEND_OR_PEEK)
             return (int)moved;
     }
 }
 
 // Now and then the end moves to another descriptor number, or changes its blocking mode.
 static void fidget(struct end *end) {
-    int choice = choose(12);
-    if (choice == 0) {
+    enum { MOVE, CHANGE_MODE, CHECK_MODE, CHOICES = 12 };
+    int choice = choose(CHOICES);
+    if (choice == MOVE) {
         int copy = fcntl(end->fd, F_DUPFD_CLOEXEC, 0);
         EXPECT(copy >= 0);
         EXPECT_OK(close(end->fd));
         end->fd = copy;
-    } else if (choice == 1) {
+    } else if (choice == CHANGE_MODE) {
         end->nonblocking = !end->nonblocking;
         EXPECT_OK(fcntl(end->fd, F_SETFL, end->nonblocking ? O_NONBLOCK : 0));
-    } else if (choice == 2) {
+    } else if (choice == CHECK_MODE) {
         EXPECT_EQ(fcntl(end->fd, F_GETFL) & O_NONBLOCK, end->nonblocking ? O_NONBLOCK : 0);
     }
     dally();
+}
+
+static int chunk_size(void) {
+    return 1 + choose(MAX_CHUNK >> choose(4));
 }
 
 static void write_stream(struct end *end, int total) {
@@ -88,7 +96,7 @@ static void write_stream(struct end *end, int total) {
     if (!end->undisturbed)
         signals_restore(&mask);
     while (end->position < total) {
-        int size = 1 + choose(MAX_CHUNK >> choose(4));
+        int size = chunk_size();
         if (size > total - end->position)
             size = total - end->position;
         for (int i = 0; i < size; i++)
@@ -101,7 +109,7 @@ static void write_stream(struct end *end, int total) {
 
 static void read_stream(struct end *end, int total) {
     unsigned char bytes[MAX_CHUNK];
-    for (int size; (size = transfer(end, bytes, 1 + choose(MAX_CHUNK >> choose(4)))) > 0; fidget(end)) {
+    for (int size; (size = transfer(end, bytes, chunk_size())) > 0; fidget(end)) {
         for (int i = 0; i < size; i++)
             EXPECT(bytes[i] == byte_at(end, i));
         end->position += size;
@@ -112,7 +120,7 @@ static void read_stream(struct end *end, int total) {
 static void stream(struct part *part) {
     int *ends = ((struct stream *)part->shared)->ends;
     enum channel_kind kind = roll(&part->agreed, CHANNEL_KINDS);
-    int total = roll(&part->agreed, 2 * MAX_CHUNK >> roll(&part->agreed, MAX_CHUNKS));
+    int total = roll(&part->agreed, 2 * MAX_CHUNK >> roll(&part->agreed, LENGTH_SCALES));
     if (part->role == 0)
         channel_open(kind, ends);
     meet(part);
