@@ -55,6 +55,7 @@ static struct mapping load_file(const char *path, int prot) {
     while (!is_code(segment))
         segment++;
     struct mapping mapping = load_segment(fd, segment, prot);
+    ck_assert_ptr_nonnull(mapping.start);
     image_unmap(&image);
     close(fd);
     return mapping;
@@ -127,7 +128,9 @@ static void refuse_mprotect(unsigned argument, uint32_t value) {
 
 // Refuses the stubs, the first object's code, or only the last object's.
 START_TEST(a_refusal_leaves_nothing_half_done) {
-    void *last = dlsym(dlopen(JOINED_PATH, RTLD_NOW), "site_plain");
+    void *library = dlopen(JOINED_PATH, RTLD_NOW);
+    ck_assert_ptr_nonnull(library);
+    void *last = dlsym(library, "site_plain");
     Dl_info object;
     ck_assert(dladdr(last, &object));
     unsigned executable = mappings_with("r-xp");
