@@ -55,7 +55,7 @@ static void patch_file(const struct image *image, const Elf64_Phdr *segment) {
     close(fd);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) { // NOLINT(readability-identifier-naming)
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct image image;
     if (!image_parse(&image, (struct bytes){data, size}))
         return 0;

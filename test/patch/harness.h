@@ -1,9 +1,12 @@
 // What the patcher's tests share: a stand-in for the runtime's entry, and a count of traps.
 #pragma once
 
-#include <check.h>
-#include <stdbool.h>
+#include "test/support/test.h"
+
 #include <stdint.h>
+
+// As at activation, the process has never had a second thread.
+#define PATCH_TEST(name, ...) TEST(name, .threadless = true, .seconds = 300, __VA_ARGS__)
 
 // Calls that reached the entry, by a stub or a trap. Exact only while there is one thread.
 extern volatile uint64_t harness_entries;
@@ -18,9 +21,6 @@ unsigned harness_traps(void);
 
 // Names the last site that trapped.
 const char *harness_last_trap(void);
-
-// Runs each test in a process of its own, and returns main's exit status.
-int harness_run(const char *name, TCase *tests);
 
 // Where the near or short jump at `code` leads. Fails the test if there is none.
 const uint8_t *harness_follow_jump(const uint8_t *code);

@@ -8,7 +8,6 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -64,20 +63,8 @@ const char *harness_last_trap(void) {
     Dl_info site;
     if (!dladdr(last_trap, &site))
         return "no object";
-    (void)snprintf(text, sizeof text, "%s+%#tx", site.dli_fname, (char *)last_trap - (char *)site.dli_fbase);
+    snprintf(text, sizeof text, "%s+%#tx", site.dli_fname, (char *)last_trap - (char *)site.dli_fbase);
     return text;
-}
-
-int harness_run(const char *name, TCase *tests) {
-    tcase_set_timeout(tests, 300);
-    Suite *suite = suite_create(name);
-    suite_add_tcase(suite, tests);
-    SRunner *runner = srunner_create(suite);
-    srunner_set_fork_status(runner, CK_FORK);
-    srunner_run_all(runner, CK_ENV);
-    int failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 const uint8_t *harness_follow_jump(const uint8_t *code) {

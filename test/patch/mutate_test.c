@@ -13,7 +13,7 @@ static size_t below(unsigned short state[3], size_t limit) {
     return (size_t)nrand48(state) % limit;
 }
 
-START_TEST(a_damaged_file_does_no_harm) {
+PATCH_TEST(a_damaged_file_does_no_harm, .rows = SEEDS) {
     struct image image;
     if (!image_map(&image, open(JOINED_PATH, O_RDONLY | O_CLOEXEC)))
         ck_abort_msg("cannot read " JOINED_PATH);
@@ -25,7 +25,7 @@ START_TEST(a_damaged_file_does_no_harm) {
     ck_assert_int_eq(mprotect(area, room, PROT_READ | PROT_WRITE), 0);
 
     static const uint8_t extremes[] = {0x00, 0x01, 0x7f, 0x80, 0xff};
-    unsigned short state[3] = {(unsigned short)_i};
+    unsigned short state[3] = {(unsigned short)row};
     for (int i = 0; i < MUTANTS; i++) {
         size_t size = (below(state, 8) ? image.file.size : below(state, 2 * parsed)) & -sizeof(uint64_t);
         uint8_t *mutant = memcpy(area + room - size, image.file.data, size);
@@ -42,11 +42,4 @@ START_TEST(a_damaged_file_does_no_harm) {
     uint64_t skipped;
     patch_counts(&patched, &skipped);
     ck_assert_uint_gt(patched, MUTANTS);
-}
-END_TEST
-
-int main(void) {
-    TCase *tests = tcase_create("mutate");
-    tcase_add_loop_test(tests, a_damaged_file_does_no_harm, 0, SEEDS);
-    return harness_run("patch mutations", tests);
 }

@@ -2,18 +2,16 @@
 #include "test/patch/harness.h"
 #include "test/patch/loader.h"
 #include "test/patch/sites.h"
+#include "test/support/support.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -76,12 +74,12 @@ static uint8_t write_code(uint8_t *code, uint8_t byte) {
 }
 
 // Run with the objects' files at hand, and without.
-START_TEST(a_site_with_a_breakpoint_is_left_alone) {
+PATCH_TEST(a_site_with_a_breakpoint_is_left_alone, .rows = 2) {
     uint8_t *site = (uint8_t *)site_plain;
     uint8_t hidden = write_code(site, BREAKPOINT);
     struct rlimit files;
     ck_assert_int_eq(getrlimit(RLIMIT_NOFILE, &files), 0);
-    if (_i)
+    if (row)
         ck_assert_int_eq(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, files.rlim_max}), 0);
     ck_assert_int_eq(harness_patch(), 0);
 
@@ -89,9 +87,8 @@ START_TEST(a_site_with_a_breakpoint_is_left_alone) {
     ck_assert_uint_eq(traps_in(site_plain), 1);
     ck_assert_uint_eq(traps_in(site_cut_short), 0);
 }
-END_TEST
 
-START_TEST(patching_again_changes_nothing) {
+PATCH_TEST(patching_again_changes_nothing) {
     ck_assert_int_eq(harness_patch(), 0);
     uint64_t patched = patched_count();
     unsigned executable = mappings_with("r-xp");
@@ -101,43 +98,33 @@ START_TEST(patching_again_changes_nothing) {
     ck_assert_uint_eq(mappings_with("rwxp"), 0);
     ck_assert_uint_eq(traps_in(site_plain), 0);
 }
-END_TEST
 
-START_TEST(the_runtime_itself_is_exempt) {
+PATCH_TEST(the_runtime_itself_is_exempt) {
     ck_assert_int_eq(harness_patch(), 0);
     harness_count_traps();
     patch_mapping(0, 0, READ_EXECUTE, -1, 0); // one fstat
     ck_assert_uint_eq(harness_traps(), 1);
 }
-END_TEST
 
 // Makes mprotect fail when the low half of one of its arguments has this value.
-static void refuse_mprotect(unsigned argument, uint32_t value) {
-    struct sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mprotect, 0, 3),
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args) + argument * sizeof(uint64_t)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    struct sock_fprog filter = {sizeof rules / sizeof rules[0], rules};
-    ck_assert_int_eq(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-    ck_assert_int_eq(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), 0);
+static void refuse_mprotect(int argument, uint32_t value) {
+    deny_call_if(SYS_mprotect, argument, UINT32_MAX, value, EPERM);
 }
 
-// Refuses the stubs, the first object's code, or only the last object's.
-START_TEST(a_refusal_leaves_nothing_half_done) {
+enum { ADDRESS_ARGUMENT = 0, PROTECTION_ARGUMENT = 2 };
+enum { REFUSE_STUBS, REFUSE_FIRST_OBJECT, REFUSE_LAST_OBJECT, REFUSALS };
+
+PATCH_TEST(a_refusal_leaves_nothing_half_done, .rows = REFUSALS) {
     void *library = dlopen(JOINED_PATH, RTLD_NOW);
     ck_assert_ptr_nonnull(library);
     void *last = dlsym(library, "site_plain");
     Dl_info object;
     ck_assert(dladdr(last, &object));
     unsigned executable = mappings_with("r-xp");
-    if (_i < 2)
-        refuse_mprotect(2, READ_EXECUTE | (_i ? PROT_WRITE : 0));
+    if (row != REFUSE_LAST_OBJECT)
+        refuse_mprotect(PROTECTION_ARGUMENT, READ_EXECUTE | (row == REFUSE_FIRST_OBJECT ? PROT_WRITE : 0));
     else
-        refuse_mprotect(0, (uint32_t)(uintptr_t)object.dli_fbase);
+        refuse_mprotect(ADDRESS_ARGUMENT, (uint32_t)(uintptr_t)object.dli_fbase);
 
     ck_assert_int_eq(harness_patch(), -EPERM);
     ck_assert_uint_eq(patched_count(), 0);
@@ -146,9 +133,8 @@ START_TEST(a_refusal_leaves_nothing_half_done) {
     ck_assert_uint_eq(traps_in(site_plain), 1);
     ck_assert_uint_eq(harness_entries, 1);
 }
-END_TEST
 
-START_TEST(stubs_find_room_when_all_below_is_taken) {
+PATCH_TEST(stubs_find_room_when_all_below_is_taken) {
     // The kernel fills the highest hole first, so this leaves none near or below the libraries.
     for (size_t size = 1UL << 32; size >= PATCH_PAGE_SIZE; size /= 2) {
         for (;;) {
@@ -161,10 +147,9 @@ START_TEST(stubs_find_room_when_all_below_is_taken) {
     ck_assert_int_eq(harness_patch(), 0);
     ck_assert_uint_eq(traps_in(site_plain), 0);
 }
-END_TEST
 
-START_TEST(a_segment_is_patched_from_its_file_alone) {
-    load_file(_i ? JOINED_PATH : SITES_PATH, READ_EXECUTE);
+PATCH_TEST(a_segment_is_patched_from_its_file_alone, .rows = 2) {
+    load_file(row ? JOINED_PATH : SITES_PATH, READ_EXECUTE);
     uint64_t patched;
     uint64_t skipped;
     patch_counts(&patched, &skipped);
@@ -172,16 +157,14 @@ START_TEST(a_segment_is_patched_from_its_file_alone) {
     ck_assert_uint_eq(skipped, SITES_SKIPPED);
     ck_assert_uint_eq(mappings_with("rwxp"), 0);
 }
-END_TEST
 
-START_TEST(code_that_will_be_written_to_is_left_alone) {
+PATCH_TEST(code_that_will_be_written_to_is_left_alone) {
     load_file(TEXTREL_PATH, READ_EXECUTE);
     load_file(SITES_PATH, READ_EXECUTE | PROT_WRITE);
     ck_assert_uint_eq(patched_count(), 0);
 }
-END_TEST
 
-START_TEST(a_file_mapped_as_data_is_left_alone) {
+PATCH_TEST(a_file_mapped_as_data_is_left_alone) {
     int fd = open(SITES_PATH, O_RDONLY | O_CLOEXEC);
     Elf64_Phdr whole = {.p_filesz = (uint64_t)lseek(fd, 0, SEEK_END)};
     ck_assert_ptr_nonnull(load_segment(fd, &whole, READ_EXECUTE).start);
@@ -193,9 +176,8 @@ START_TEST(a_file_mapped_as_data_is_left_alone) {
     ck_assert_mem_eq(load_segment(fd, &whole, READ_EXECUTE).start, code, sizeof code);
     ck_assert_uint_eq(patched_count(), 0);
 }
-END_TEST
 
-START_TEST(stubs_are_freed_only_with_all_of_their_code) {
+PATCH_TEST(stubs_are_freed_only_with_all_of_their_code) {
     unsigned executable = mappings_with("r-xp");
     struct mapping mapping = load_file(SITES_PATH, READ_EXECUTE);
     uintptr_t site = (uintptr_t)plain_site_in(mapping);
@@ -209,14 +191,12 @@ START_TEST(stubs_are_freed_only_with_all_of_their_code) {
     ck_assert_uint_eq(patch_original_pc(stub), stub);
     ck_assert_uint_eq(mappings_with("r-xp"), executable);
 }
-END_TEST
 
-START_TEST(code_moved_to_other_pages_keeps_its_stubs) {
+PATCH_TEST(code_moved_to_other_pages_keeps_its_stubs) {
     ck_assert_int_eq(harness_patch(), 0);
     patch_forget(patch_page_down((uintptr_t)site_plain), PATCH_PAGE_SIZE);
     ck_assert_uint_eq(traps_in(site_plain), 0);
 }
-END_TEST
 
 // More rounds between them than the registry has slots.
 enum { LOADERS = 3, ROUNDS = 500 };
@@ -232,7 +212,7 @@ static void *load_and_unload(void *mistakes) {
     return NULL;
 }
 
-START_TEST(threads_load_translate_and_unload_at_once) {
+PATCH_TEST(threads_load_translate_and_unload_at_once) {
     atomic_uint mistakes = 0;
     pthread_t threads[LOADERS];
     for (int i = 0; i < LOADERS; i++)
@@ -241,21 +221,4 @@ START_TEST(threads_load_translate_and_unload_at_once) {
         ck_assert_int_eq(pthread_join(threads[i], NULL), 0);
     ck_assert_uint_eq(mistakes, 0);
     ck_assert_uint_eq(patched_count(), (uint64_t)LOADERS * ROUNDS * SITES_PATCHED);
-}
-END_TEST
-
-int main(void) {
-    TCase *tests = tcase_create("objects");
-    tcase_add_loop_test(tests, a_site_with_a_breakpoint_is_left_alone, 0, 2);
-    tcase_add_test(tests, patching_again_changes_nothing);
-    tcase_add_test(tests, the_runtime_itself_is_exempt);
-    tcase_add_loop_test(tests, a_refusal_leaves_nothing_half_done, 0, 3);
-    tcase_add_test(tests, stubs_find_room_when_all_below_is_taken);
-    tcase_add_loop_test(tests, a_segment_is_patched_from_its_file_alone, 0, 2);
-    tcase_add_test(tests, code_that_will_be_written_to_is_left_alone);
-    tcase_add_test(tests, a_file_mapped_as_data_is_left_alone);
-    tcase_add_test(tests, stubs_are_freed_only_with_all_of_their_code);
-    tcase_add_test(tests, code_moved_to_other_pages_keeps_its_stubs);
-    tcase_add_test(tests, threads_load_translate_and_unload_at_once);
-    return harness_run("patch objects", tests);
 }

@@ -40,8 +40,8 @@ static const struct run {
     {site_no_unwind_entry, 7, 7, 1, 1},
 };
 
-START_TEST(a_site_behaves_as_before_and_traps_only_if_it_must) {
-    const struct run *run = &runs[_i];
+PATCH_TEST(a_site_behaves_as_before_and_traps_only_if_it_must, .rows = COUNT(runs)) {
+    const struct run *run = &runs[row];
     ck_assert_int_eq(run->function(run->argument), run->result);
     ck_assert_int_eq(harness_patch(), 0);
 
@@ -53,9 +53,9 @@ START_TEST(a_site_behaves_as_before_and_traps_only_if_it_must) {
     ck_assert_uint_eq(calls, run->calls);
     ck_assert_uint_eq(traps, run->traps);
 }
-END_TEST
 
 enum { TRAP_FLAG = 0x100 };
+enum { MOST_STEPS = 100 }; // more than any run takes
 static volatile int steps_left;
 static void *volatile resumed_at;
 
@@ -72,13 +72,13 @@ static void on_step(int signal, siginfo_t *info, void *context) {
     }
 }
 
-START_TEST(a_site_can_resume_in_the_original_code_at_every_step) {
-    const struct run *run = &runs[_i];
+PATCH_TEST(a_site_can_resume_in_the_original_code_at_every_step, .rows = COUNT(runs)) {
+    const struct run *run = &runs[row];
     ck_assert_int_eq(harness_patch(), 0);
     struct sigaction action = {.sa_sigaction = on_step, .sa_flags = SA_SIGINFO};
     ck_assert_int_eq(sigaction(SIGTRAP, &action, NULL), 0);
 
-    for (int steps = 0; steps < 100; steps++) {
+    for (int steps = 0; steps < MOST_STEPS; steps++) {
         steps_left = steps;
         __asm__ volatile("int3" ::: "memory");
         long result = run->function(run->argument);
@@ -89,9 +89,8 @@ START_TEST(a_site_can_resume_in_the_original_code_at_every_step) {
         ck_assert_msg(dladdr(resumed_at, &object), "step %d resumed in a stub", steps);
     }
 }
-END_TEST
 
-START_TEST(a_stub_translates_to_the_patched_instruction_and_then_the_call) {
+PATCH_TEST(a_stub_translates_to_the_patched_instruction_and_then_the_call) {
     ck_assert_int_eq(harness_patch(), 0);
     enum { MOV_LENGTH = 5, LEA_LENGTH = 7 };
     uintptr_t site = (uintptr_t)site_plain;
@@ -102,22 +101,20 @@ START_TEST(a_stub_translates_to_the_patched_instruction_and_then_the_call) {
     ck_assert_mem_eq((const void *)(site + MOV_LENGTH), "\x0f\x05", 2);
 
     const uintptr_t elsewhere[] = {0, site, site + MOV_LENGTH, (uintptr_t)&site, UINTPTR_MAX};
-    for (size_t i = 0; i < sizeof elsewhere / sizeof elsewhere[0]; i++)
+    for (size_t i = 0; i < COUNT(elsewhere); i++)
         ck_assert_uint_eq(patch_original_pc(elsewhere[i]), elsewhere[i]);
 }
-END_TEST
 
-START_TEST(a_jump_in_padding_translates_to_its_function) {
+PATCH_TEST(a_jump_in_padding_translates_to_its_function, .rows = 2) {
     ck_assert_int_eq(harness_patch(), 0);
-    uintptr_t function = (uintptr_t)(_i ? site_tiny_padded_after : site_tiny);
+    uintptr_t function = (uintptr_t)(row ? site_tiny_padded_after : site_tiny);
     const uint8_t *padding = harness_follow_jump((const uint8_t *)function);
-    ck_assert_int_eq((uintptr_t)padding > function, _i);
+    ck_assert_int_eq((uintptr_t)padding > function, row);
     ck_assert_uint_eq(patch_original_pc((uintptr_t)padding), function);
     ck_assert_uint_eq(patch_original_pc((uintptr_t)harness_follow_jump(padding)), function);
 }
-END_TEST
 
-START_TEST(signal_restorers_keep_their_bytes) {
+PATCH_TEST(signal_restorers_keep_their_bytes) {
     static const char restorer[] = "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05";
     ck_assert_int_eq(harness_patch(), 0);
     ck_assert_mem_eq((const void *)site_restorer, restorer, sizeof restorer - 1);
@@ -126,16 +123,4 @@ START_TEST(signal_restorers_keep_their_bytes) {
     ck_assert_int_eq(sigaction(SIGUSR1, &action, NULL), 0);
     ck_assert_int_eq(sigaction(SIGUSR1, NULL, &action), 0);
     ck_assert_mem_eq((const void *)action.sa_restorer, restorer, sizeof restorer - 1);
-}
-END_TEST
-
-int main(void) {
-    TCase *tests = tcase_create("sites");
-    int run_count = sizeof runs / sizeof runs[0];
-    tcase_add_loop_test(tests, a_site_behaves_as_before_and_traps_only_if_it_must, 0, run_count);
-    tcase_add_loop_test(tests, a_site_can_resume_in_the_original_code_at_every_step, 0, run_count);
-    tcase_add_test(tests, a_stub_translates_to_the_patched_instruction_and_then_the_call);
-    tcase_add_loop_test(tests, a_jump_in_padding_translates_to_its_function, 0, 2);
-    tcase_add_test(tests, signal_restorers_keep_their_bytes);
-    return harness_run("patch sites", tests);
 }

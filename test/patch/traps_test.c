@@ -193,31 +193,22 @@ static void (*const workloads[])(void) = {
 };
 
 // glibc takes other paths once there has been a second thread, so the second round follows one.
-START_TEST(patched_glibc_does_not_trap) {
+PATCH_TEST(patched_glibc_does_not_trap, .rows = COUNT(workloads)) {
     ck_assert_int_eq(harness_patch(), 0);
     for (int round = 0; round < 2; round++) {
         turn = 0;
         harness_count_traps();
-        workloads[_i]();
+        workloads[row]();
         run_threads(return_at_once);
         unsigned traps = harness_traps();
         ck_assert_msg(traps == 0, "%u traps, the last before %s", traps, harness_last_trap());
         ck_assert_uint_gt(harness_entries, 0);
     }
 }
-END_TEST
 
-START_TEST(unpatched_glibc_does) {
+PATCH_TEST(unpatched_glibc_does) {
     harness_count_traps();
     sched_yield();
     sched_yield();
     ck_assert_uint_eq(harness_traps(), 2);
-}
-END_TEST
-
-int main(void) {
-    TCase *tests = tcase_create("traps");
-    tcase_add_loop_test(tests, patched_glibc_does_not_trap, 0, sizeof workloads / sizeof workloads[0]);
-    tcase_add_test(tests, unpatched_glibc_does);
-    return harness_run("patch traps", tests);
 }

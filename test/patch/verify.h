@@ -10,6 +10,9 @@ struct verdict {
     uint64_t errors;       // each is described on stderr
 };
 
+// Returns false if the file is not an object for this machine. `tamper` may spoil the patches first.
+bool verify_file(struct verdict *verdict, const char *path, void (*tamper)(struct mapping));
+
 // Checks one segment of `image`, patched at `code`.
 void verify_segment(struct verdict *verdict, const struct image *image, const Elf64_Phdr *segment,
                     const uint8_t *code);

@@ -22,7 +22,7 @@ typedef ZydisDisassembledInstruction disassembly;
 
 static void complain(const struct verifier *verifier, uintptr_t original, const char *problem) {
     verifier->verdict->errors++;
-    (void)fprintf(stderr, "at segment offset %#lx: %s\n", original - verifier->code, problem);
+    fprintf(stderr, "at segment offset %#lx: %s\n", original - verifier->code, problem);
 }
 
 static disassembly disassemble(const void *bytes, uintptr_t address) {
@@ -59,7 +59,7 @@ static uintptr_t jump_target_of(const disassembly *instruction) {
 static void verify_tail(const struct verifier *verifier, const disassembly *call, const disassembly *lea) {
     disassembly jump = patched_at(next_of(lea));
     char expected[sizeof lea->text];
-    (void)snprintf(expected, sizeof expected, "lea rcx, [0x%016lX]", next_of(call));
+    snprintf(expected, sizeof expected, "lea rcx, [0x%016lX]", next_of(call));
     if (strcmp(lea->text, expected) != 0 || strcmp(jump.text, "jmp gs:[0x0000000000000000]") != 0)
         complain(verifier, call->runtime_address, "the stub does not end by entering the runtime");
     if (patch_original_pc(jump.runtime_address) != call->runtime_address)
