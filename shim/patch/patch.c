@@ -133,7 +133,7 @@ static int survey_object(struct dl_phdr_info *object, size_t size, void *argumen
     (void)size;
     struct survey *survey = argument;
     struct extent extent = extent_of(object);
-    for (size_t i = 0; i < sizeof survey->exempt / sizeof survey->exempt[0]; i++)
+    for (size_t i = 0; i < COUNT_OF(survey->exempt); i++)
         if (extent.start <= survey->exempt[i] && survey->exempt[i] < extent.end)
             return 0;
     if (registry_has_object_within(extent))
@@ -169,7 +169,7 @@ static const Elf64_Phdr *segment_mapped(const struct image *image, uint64_t offs
     for (size_t i = 0; i < image->header_count; i++) {
         const Elf64_Phdr *segment = &image->headers[i];
         if (patch_page_down(segment->p_offset) == offset && image_is_fixed_code(image, segment) &&
-            segment->p_offset - offset + segment->p_filesz <= patch_page_up(length))
+            segment->p_offset - offset + segment->p_filesz <= page_round_up(length))
             return segment;
     }
     return NULL;
@@ -198,7 +198,7 @@ void patch_mapping(uintptr_t start, size_t length, int prot, int fd, off_t offse
 }
 
 void patch_forget(uintptr_t start, size_t length) {
-    struct extent range = {start, start + patch_page_up(length)};
+    struct extent range = {start, start + page_round_up(length)};
     if (!registry_has_object_within(range))
         return;
     lock_acquire(&patch_lock);
@@ -211,8 +211,8 @@ uintptr_t patch_original_pc(uintptr_t pc) {
 }
 
 void patch_counts(uint64_t *patched, uint64_t *skipped) {
-    *patched = atomic_load_explicit(&patched_sites, memory_order_relaxed);
-    *skipped = atomic_load_explicit(&skipped_sites, memory_order_relaxed);
+    *patched = load_relaxed(&patched_sites);
+    *skipped = load_relaxed(&skipped_sites);
 }
 
 void patch_after_fork(void) {

@@ -5,7 +5,7 @@
 // under it, unless the program unloads code that it is running.
 #include "shim/patch/registry.h"
 
-#include <stdatomic.h>
+#include "sched/os/sys.h"
 
 // Segments beyond this are left to traps.
 enum { MAX_SLOTS = 1024 };
@@ -28,21 +28,21 @@ static uint64_t low_bits(uint64_t word, unsigned count) {
 }
 
 static const struct stubs *unpack_stubs(uint64_t word) {
-    return (const struct stubs *)((word >> STUB_PAGES_BITS) * PATCH_PAGE_SIZE);
+    return (const struct stubs *)((word >> STUB_PAGES_BITS) * PAGE_BYTES);
 }
 
 static struct slot *slots_end(void) {
-    return slots + atomic_load_explicit(&slots_used, memory_order_acquire);
+    return slots + load_acquire(&slots_used);
 }
 
 // The acquire pairs with registry_add's release.
 static uint64_t load_stubs(struct slot *slot) {
-    return atomic_load_explicit(&slot->stubs, memory_order_acquire);
+    return load_acquire(&slot->stubs);
 }
 
 static bool is_within(struct slot *slot, struct extent range) {
-    return load_stubs(slot) && range.start <= atomic_load_explicit(&slot->start, memory_order_relaxed) &&
-           atomic_load_explicit(&slot->end, memory_order_relaxed) <= range.end;
+    return load_stubs(slot) && range.start <= load_relaxed(&slot->start) &&
+           load_relaxed(&slot->end) <= range.end;
 }
 
 size_t registry_room(void) {
@@ -54,20 +54,19 @@ void registry_add(const struct stubs *stubs, const struct plan *plan, struct ext
     while (load_stubs(slot))
         slot++;
     slots_filled++;
-    atomic_store_explicit(&slot->start, object.start, memory_order_relaxed);
-    atomic_store_explicit(&slot->end, object.end, memory_order_relaxed);
+    store_relaxed(&slot->start, object.start);
+    store_relaxed(&slot->end, object.end);
 
     const struct copy *copy = plan->copies.items;
     for (unsigned hop = 0; hop < plan->hops; copy++) {
         if (!copy->hop.distance)
             continue;
         uint64_t jump = (uintptr_t)plan->code + copy->offset + (uintptr_t)copy->hop.distance;
-        atomic_store_explicit(&slot->hops[hop++], jump << HOP_DISTANCE_BITS | (uint8_t)copy->hop.distance,
-                              memory_order_relaxed);
+        store_relaxed(&slot->hops[hop++], jump << HOP_DISTANCE_BITS | (uint8_t)copy->hop.distance);
     }
 
-    uint64_t word = (uintptr_t)stubs / PATCH_PAGE_SIZE << STUB_PAGES_BITS | stubs->size / PATCH_PAGE_SIZE;
-    atomic_store_explicit(&slot->stubs, word, memory_order_release);
+    uint64_t word = (uintptr_t)stubs / PAGE_BYTES << STUB_PAGES_BITS | stubs->size / PAGE_BYTES;
+    store_release(&slot->stubs, word);
     if (slot == slots_end())
         atomic_fetch_add_explicit(&slots_used, 1, memory_order_release);
 }
@@ -77,7 +76,7 @@ void registry_remove(struct extent range) {
         if (!is_within(slot, range))
             continue;
         for (unsigned hop = 0; hop < MAX_HOPS; hop++)
-            atomic_store_explicit(&slot->hops[hop], 0, memory_order_relaxed);
+            store_relaxed(&slot->hops[hop], 0);
         stubs_free(unpack_stubs(atomic_exchange_explicit(&slot->stubs, 0, memory_order_acq_rel)));
         slots_filled--;
     }
@@ -94,10 +93,10 @@ uintptr_t registry_original_pc(uintptr_t pc) {
     for (struct slot *slot = slots, *end = slots_end(); slot < end; slot++) {
         uint64_t word = load_stubs(slot);
         const struct stubs *stubs = unpack_stubs(word);
-        if (pc - (uintptr_t)stubs < low_bits(word, STUB_PAGES_BITS) * PATCH_PAGE_SIZE)
+        if (pc - (uintptr_t)stubs < low_bits(word, STUB_PAGES_BITS) * PAGE_BYTES)
             return stubs_original_pc(stubs, pc);
         for (unsigned hop = 0; hop < MAX_HOPS; hop++) {
-            word = atomic_load_explicit(&slot->hops[hop], memory_order_relaxed);
+            word = load_relaxed(&slot->hops[hop]);
             if (word >> HOP_DISTANCE_BITS == pc)
                 return pc - (uintptr_t)(int8_t)low_bits(word, HOP_DISTANCE_BITS);
         }

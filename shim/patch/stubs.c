@@ -79,7 +79,7 @@ static void write_copy(struct stubs *stubs, const struct plan *plan, const struc
 }
 
 int stubs_build(const struct plan *plan, const struct stubs **built) {
-    size_t size = patch_page_up(code_offset(plan) + plan->stub_size);
+    size_t size = page_round_up(code_offset(plan) + plan->stub_size);
     struct stubs *stubs = map_near(plan, (int64_t)size);
     if (!stubs)
         return -ENOMEM;

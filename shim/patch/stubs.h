@@ -1,16 +1,11 @@
 // Carries out a plan: builds a segment's stubs and diverts its code to them.
 #pragma once
 
+#include "sched/os/sys.h"
 #include "shim/patch/plan.h"
 
-#define PATCH_PAGE_SIZE 4096UL
-
 static inline uintptr_t patch_page_down(uintptr_t address) {
-    return address & -PATCH_PAGE_SIZE;
-}
-
-static inline uintptr_t patch_page_up(uintptr_t address) {
-    return patch_page_down(address + PATCH_PAGE_SIZE - 1);
+    return address & -(uintptr_t)PAGE_BYTES;
 }
 
 // Where an instruction of a stub came from. Both are distances from the start of the mapping.

@@ -15,7 +15,7 @@ struct mapping {
 
 static inline struct mapping load_segment(int fd, const Elf64_Phdr *segment, int prot) {
     off_t offset = (off_t)patch_page_down(segment->p_offset);
-    size_t lead = segment->p_offset % PATCH_PAGE_SIZE;
+    size_t lead = segment->p_offset % PAGE_BYTES;
     size_t length = lead + segment->p_filesz;
     uint8_t *start = mmap(NULL, length, prot, MAP_PRIVATE, fd, offset);
     if (start == MAP_FAILED)

@@ -20,8 +20,8 @@ PATCH_TEST(a_damaged_file_does_no_harm, .rows = SEEDS) {
     size_t parsed = image_at(&image, 0).size; // headers, code and unwind tables
 
     // Each mutant ends at a guard page.
-    size_t room = patch_page_up(image.file.size);
-    uint8_t *area = mmap(NULL, room + PATCH_PAGE_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    size_t room = page_round_up(image.file.size);
+    uint8_t *area = mmap(NULL, room + PAGE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     ck_assert_int_eq(mprotect(area, room, PROT_READ | PROT_WRITE), 0);
 
     static const uint8_t extremes[] = {0x00, 0x01, 0x7f, 0x80, 0xff};

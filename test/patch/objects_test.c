@@ -61,15 +61,15 @@ static struct mapping load_file(const char *path, int prot) {
 
 // site_plain in another mapping of the library that this program is linked with.
 static const uint8_t *plain_site_in(struct mapping mapping) {
-    return mapping.start + (uintptr_t)site_plain % PATCH_PAGE_SIZE;
+    return mapping.start + (uintptr_t)site_plain % PAGE_BYTES;
 }
 
 static uint8_t write_code(uint8_t *code, uint8_t byte) {
     void *page = (void *)patch_page_down((uintptr_t)code);
     uint8_t old = *code;
-    ck_assert_int_eq(mprotect(page, PATCH_PAGE_SIZE, READ_EXECUTE | PROT_WRITE), 0);
+    ck_assert_int_eq(mprotect(page, PAGE_BYTES, READ_EXECUTE | PROT_WRITE), 0);
     *code = byte;
-    ck_assert_int_eq(mprotect(page, PATCH_PAGE_SIZE, READ_EXECUTE), 0);
+    ck_assert_int_eq(mprotect(page, PAGE_BYTES, READ_EXECUTE), 0);
     return old;
 }
 
@@ -136,7 +136,7 @@ PATCH_TEST(a_refusal_leaves_nothing_half_done, .rows = REFUSALS) {
 
 PATCH_TEST(stubs_find_room_when_all_below_is_taken) {
     // The kernel fills the highest hole first, so this leaves none near or below the libraries.
-    for (size_t size = 1UL << 32; size >= PATCH_PAGE_SIZE; size /= 2) {
+    for (size_t size = 1UL << 32; size >= PAGE_BYTES; size /= 2) {
         for (;;) {
             char *filler = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
             ck_assert_ptr_ne(filler, MAP_FAILED);
@@ -183,8 +183,8 @@ PATCH_TEST(stubs_are_freed_only_with_all_of_their_code) {
     uintptr_t site = (uintptr_t)plain_site_in(mapping);
     uintptr_t stub = (uintptr_t)harness_follow_jump(plain_site_in(mapping));
 
-    patch_forget((uintptr_t)mapping.start - PATCH_PAGE_SIZE, PATCH_PAGE_SIZE);
-    patch_forget((uintptr_t)mapping.start + PATCH_PAGE_SIZE, PATCH_PAGE_SIZE);
+    patch_forget((uintptr_t)mapping.start - PAGE_BYTES, PAGE_BYTES);
+    patch_forget((uintptr_t)mapping.start + PAGE_BYTES, PAGE_BYTES);
     ck_assert_uint_eq(patch_original_pc(stub), site);
 
     unload_segment(mapping);
@@ -194,7 +194,7 @@ PATCH_TEST(stubs_are_freed_only_with_all_of_their_code) {
 
 PATCH_TEST(code_moved_to_other_pages_keeps_its_stubs) {
     ck_assert_int_eq(harness_patch(), 0);
-    patch_forget(patch_page_down((uintptr_t)site_plain), PATCH_PAGE_SIZE);
+    patch_forget(patch_page_down((uintptr_t)site_plain), PAGE_BYTES);
     ck_assert_uint_eq(traps_in(site_plain), 0);
 }
 

@@ -40,7 +40,7 @@ static void spoil_first_stub(struct mapping mapping) {
         site++;
     uint8_t *byte = (uint8_t *)harness_follow_jump(site) + byte_to_spoil;
     void *page = (void *)patch_page_down((uintptr_t)byte);
-    ck_assert_int_eq(mprotect(page, PATCH_PAGE_SIZE, PROT_READ | PROT_WRITE), 0);
+    ck_assert_int_eq(mprotect(page, PAGE_BYTES, PROT_READ | PROT_WRITE), 0);
     *byte ^= 4; // no byte of this stub ignores that bit
 }
 
