@@ -9,10 +9,13 @@
 #include <elf.h>
 #include <emmintrin.h>
 #include <string.h>
+#include <sys/syscall.h>
 
 const uint16_t machine_elf_type = EM_X86_64;
 
 enum { SYSCALL_FIRST = 0x0f, SYSCALL_SECOND = 0x05 };
+enum { OPCODE_ROW_MASK = 0xf0, JCC_SHORT_ROW = 0x70, JCC_NEAR_ROW = 0x80 };
+enum { RIP_RELATIVE_MOD = 0, RIP_RELATIVE_RM = 5 }; // in the ModR/M byte
 
 __attribute__((target("sse2"))) static inline __m128i syscalls_among_16(const uint8_t *code) {
     __m128i first = _mm_cmpeq_epi8(_mm_loadu_si128((const __m128i *)code), _mm_set1_epi8(SYSCALL_FIRST));
@@ -40,10 +43,15 @@ __attribute__((target("sse2"))) const uint8_t *machine_find_syscall(const uint8_
 }
 
 static bool is_conditional_jump(const ZydisDecodedInstruction *decoded) {
-    unsigned row = decoded->opcode & 0xf0U;
+    unsigned row = decoded->opcode & OPCODE_ROW_MASK;
     return decoded->encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY &&
-           ((decoded->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT && row == 0x70) ||
-            (decoded->opcode_map == ZYDIS_OPCODE_MAP_0F && row == 0x80));
+           ((decoded->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT && row == JCC_SHORT_ROW) ||
+            (decoded->opcode_map == ZYDIS_OPCODE_MAP_0F && row == JCC_NEAR_ROW));
+}
+
+static bool is_rip_relative(const ZydisDecodedInstruction *decoded) {
+    return (decoded->attributes & ZYDIS_ATTRIB_HAS_MODRM) && decoded->raw.modrm.mod == RIP_RELATIVE_MOD &&
+           decoded->raw.modrm.rm == RIP_RELATIVE_RM && decoded->raw.disp.size;
 }
 
 static enum instruction_kind classify(const ZydisDecodedInstruction *decoded) {
@@ -79,8 +87,7 @@ static enum instruction_kind classify(const ZydisDecodedInstruction *decoded) {
 
     if (direct) // loop, jrcxz and xbegin are the others
         return is_conditional_jump(decoded) ? INSTRUCTION_BRANCH : INSTRUCTION_PINNED;
-    if ((decoded->attributes & ZYDIS_ATTRIB_HAS_MODRM) && decoded->raw.modrm.mod == 0 &&
-        decoded->raw.modrm.rm == 5 && decoded->raw.disp.size)
+    if (is_rip_relative(decoded))
         return decoded->address_width == 64 ? INSTRUCTION_RELATIVE : INSTRUCTION_PINNED;
     return decoded->mnemonic == ZYDIS_MNEMONIC_NOP ? INSTRUCTION_NOP : INSTRUCTION_PLAIN;
 }
@@ -160,8 +167,8 @@ int64_t machine_target(const uint8_t *code, struct instruction instruction) {
 }
 
 bool machine_selects_sigreturn(const uint8_t *code, struct instruction instruction) {
-    static const uint8_t to_rax[] = {0x48, 0xc7, 0xc0, 15, 0, 0, 0}; // mov $15, %rax
-    static const uint8_t to_eax[] = {0xb8, 15, 0, 0, 0};             // mov $15, %eax
+    static const uint8_t to_rax[] = {0x48, 0xc7, 0xc0, SYS_rt_sigreturn, 0, 0, 0}; // mov $..., %rax
+    static const uint8_t to_eax[] = {0xb8, SYS_rt_sigreturn, 0, 0, 0};             // mov $..., %eax
     return (instruction.length == sizeof to_rax && memcmp(code, to_rax, sizeof to_rax) == 0) ||
            (instruction.length == sizeof to_eax && memcmp(code, to_eax, sizeof to_eax) == 0);
 }

@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// The predicates below rely on this order.
 enum instruction_kind {
     INSTRUCTION_PLAIN,      // does the same at any address
     INSTRUCTION_NOP,        // plain, and perhaps only padding
@@ -33,6 +34,11 @@ static inline bool instruction_has_target(struct instruction instruction) {
 
 static inline bool instruction_stops(struct instruction instruction) {
     return instruction.kind == INSTRUCTION_JUMP || instruction.kind == INSTRUCTION_END;
+}
+
+// Whether the instruction leaves the flow of control alone.
+static inline bool instruction_is_ordinary(struct instruction instruction) {
+    return instruction.kind <= INSTRUCTION_RELATIVE;
 }
 
 // Whether a copy of the instruction can go on to whatever follows the copy.

@@ -80,8 +80,16 @@ static bool decode_function(struct planner *planner, size_t start, size_t end, s
         struct node *node = vector_push(&planner->storage, sizeof *node);
         if (!node)
             return false;
-        *node = (struct node){(uint32_t)offset,   instruction, UNMARKED, NONE, NONE, NONE,
-                              planner->last_jump, NONE};
+        *node = (struct node){
+            .offset = (uint32_t)offset,
+            .instruction = instruction,
+            .mark = UNMARKED,
+            .target = NONE,
+            .first_source = NONE,
+            .next_source = NONE,
+            .next_of_kind = planner->last_jump,
+            .next_pending = NONE,
+        };
         int32_t index = (int32_t)planner->storage.count - 1;
         planner->last_jump = instruction_jumps(instruction) ? index : planner->last_jump;
         if (instruction.kind == INSTRUCTION_SYSCALL) {
@@ -116,8 +124,7 @@ static bool link_jumps(struct planner *planner, size_t start, size_t end) {
             nodes[i].target = target;
             nodes[i].next_source = nodes[target].first_source;
             nodes[target].first_source = i;
-        } else if (offset == nodes[target].offset + 1 &&
-                   nodes[target].instruction.kind <= INSTRUCTION_RELATIVE) {
+        } else if (offset == nodes[target].offset + 1 && instruction_is_ordinary(nodes[target].instruction)) {
             nodes[target].instruction.kind = INSTRUCTION_PINNED;
         } else {
             return false;
