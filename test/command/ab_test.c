@@ -52,6 +52,51 @@ TEST(a_users_client_gives_its_figures) {
     EXPECT_EQ(NUMBER(result, "rounds.0.weft.p99_us"), 1500);
 }
 
+#define OWN_LOAD "weft ab --port $PORT --rounds 1 --json result.json --load 'cat report' "
+
+static const struct {
+    const char *report;
+    long errors;
+} client_reports[] = {
+    {"  9 requests in 1.00s\nTransfer/sec: 1.00KB", 0},
+    {"  Socket errors: connect 1, read 2, write 0, timeout 4\n  Non-2xx or 3xx responses: 30", 37},
+    {"Complete requests: 90\nFailed requests: 0\nNon-2xx responses: 90", 90},
+    {"    ignored errors:  5 (0.50 per sec.)", 5},
+};
+
+TEST(every_error_that_a_known_client_reports_is_counted, .rows = COUNT(client_reports)) {
+    RUN(0, "echo '%s' >report; " OWN_LOAD "-- $ECHO $PORT", client_reports[row].report);
+    EXPECT_EQ(NUMBER(parse_file("result.json"), "rounds.0.weft.errors"), client_reports[row].errors);
+}
+
+TEST(the_servers_output_is_not_taken_for_the_clients) {
+    RUN(0, "echo '9 requests in 1s' >report; " OWN_LOAD
+           "-- sh -c 'echo at most 50 requests in flight; exec $ECHO $PORT'");
+    EXPECT_EQ(NUMBER(parse_file("result.json"), "rounds.0.weft.requests"), 9);
+}
+
+static const struct {
+    const char *output;
+    long microseconds;
+} times[] = {
+    {"2us", 2},      {"2 ms,", 2000},  {"2msec", 2000}, {"2s", 2000000}, {"2 seconds", 2000000},
+    {"2,000", 2000}, {"2 samples", 2},
+};
+
+TEST(only_a_whole_word_is_a_unit_of_time, .rows = COUNT(times)) {
+    RUN(0, "weft ab --rounds 1 --json result.json --extract 'p99_us=([0-9,]+)' -- echo '%s'",
+        times[row].output);
+    EXPECT_EQ(NUMBER(parse_file("result.json"), "rounds.0.weft.p99_us"), times[row].microseconds);
+}
+
+TEST(every_group_of_a_pattern_is_added) {
+    RUN(0, "weft ab --rounds 1 --json result.json --extract 'cpu_seconds=(.)user (.)system' "
+           "--extract 'requests=(1)(1)(1)(1)(1)(1)(1)(1)(1)(1)(1)' -- echo 2user 3system 11111111111");
+    json_t *result = parse_file("result.json");
+    EXPECT_EQ(NUMBER(result, "rounds.0.weft.cpu_seconds"), 5);
+    EXPECT_EQ(NUMBER(result, "rounds.0.weft.requests"), 11);
+}
+
 TEST(a_daemon_is_measured_and_stopped) {
     RUN(0, AB "-- $FAULTY $PORT daemon");
     EXPECT_EQ(NUMBER(parse_file("result.json"), "rounds.0.native.kernel_threads"), 5);

@@ -26,15 +26,6 @@ enum {
     OPTION_FROM,
 };
 
-// How wrk, sysbench and ApacheBench report their figures.
-static const char *const client_patterns[METRICS] = {
-    [METRIC_REQUESTS] = "([0-9]+) requests in|total number of events: *([0-9]+)|Complete requests: *([0-9]+)",
-    [METRIC_P50] = "^ +50% +([0-9.]+)[mu]?s",
-    [METRIC_P99] = "^ +99% +([0-9.]+)[mu]?s",
-    [METRIC_ERRORS] = ("Socket errors: connect ([0-9]+), read ([0-9]+), write ([0-9]+), timeout ([0-9]+)|"
-                       "(Non-2xx.*responses|Failed requests|ignored errors): *([0-9]+)"),
-};
-
 static struct {
     struct schedule schedule;
     const char *from, *json, *html, *svg;
@@ -55,25 +46,6 @@ static void parse_levels(struct schedule *schedule, char *list) {
     }
 }
 
-static void set_pattern(enum metric metric, const char *text) {
-    static regex_t compiled[METRICS];
-    regex_t *pattern = &compiled[metric];
-    char message[100] = "it needs parentheses around the number";
-    int error = regcomp(pattern, text, REG_EXTENDED | REG_NEWLINE);
-    if (error)
-        regerror(error, pattern, message, sizeof message);
-    if (error || pattern->re_nsub == 0)
-        cli_fail(EXIT_USAGE, "--extract: cannot use '%s': %s", text, message);
-    request.schedule.trial.patterns[metric] = pattern;
-}
-
-static void parse_extract(char *value) {
-    const char *key = strsep(&value, "=");
-    if (!value)
-        cli_fail(EXIT_USAGE, "--extract must be METRIC=REGEX, not '%s'", key);
-    set_pattern(metric_choose("the metric of --extract", key), value);
-}
-
 static void finish_request(struct argp_state *state) {
     struct schedule *schedule = &request.schedule;
     const struct trial_plan *plan = &schedule->trial;
@@ -87,10 +59,6 @@ static void finish_request(struct argp_state *state) {
         argp_error(state, "--load replaces the built-in load, so its options do not apply");
     if (plan->client && !schedule->level_count && strstr(plan->client, "$CONNECTIONS"))
         argp_error(state, "$CONNECTIONS in --load needs --connections");
-    for (int metric = 0; plan->client && metric < METRICS; metric++) {
-        if (client_patterns[metric] && !plan->patterns[metric])
-            set_pattern(metric, client_patterns[metric]);
-    }
     if (!schedule->level_count && plan->load.port && !plan->client)
         parse_levels(schedule, (char[]){"100,1000,10000"});
     if (!schedule->level_count)
@@ -110,7 +78,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
         schedule->trial.client = value;
         break;
     case OPTION_EXTRACT:
-        parse_extract(value);
+        extract_add_pattern(&schedule->trial.patterns, value);
         break;
     case OPTION_ROUNDS:
         schedule->rounds = cli_integer("--rounds", value, 1, MAX_ROUNDS);

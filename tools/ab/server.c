@@ -153,7 +153,7 @@ static double apply_own_client(struct trial *trial) {
         of[METRIC_SECONDS] = child_seconds(&client);
         of[METRIC_CPU_SECONDS] = fmax(after.cpu_seconds - before.cpu_seconds, 0);
         metric_take_usage(&trial->run.figures, &trial->peak);
-        trial_extract(trial, client.output);
+        extract_client_figures(&trial->plan->patterns, client.output, &trial->run.figures);
         if (isnan(of[METRIC_THROUGHPUT]))
             of[METRIC_THROUGHPUT] = of[METRIC_REQUESTS] / of[METRIC_SECONDS];
         of[METRIC_CPU_PER_REQUEST] = of[METRIC_CPU_SECONDS] * 1e6 / of[METRIC_REQUESTS];
@@ -201,5 +201,5 @@ void trial_server(struct trial *trial) {
         trial->run.figures.of[METRIC_SWITCHES_PER_REQUEST] = switches / requests;
     else if (trial->plan->client)
         trial->run.figures.of[METRIC_SWITCHES] = switches;
-    trial_extract(trial, trial->child.output);
+    extract_figures(&trial->plan->patterns, trial->child.output, &trial->run.figures);
 }

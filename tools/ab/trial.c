@@ -4,10 +4,7 @@
 #include "tools/measure/watch.h"
 #include "tools/text.h"
 
-#include <limits.h>
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 
 void trial_observe(struct trial *trial, struct usage usage) {
@@ -34,52 +31,6 @@ bool trial_follow(struct trial *trial, struct child *awaited, double seconds) {
     return true;
 }
 
-// What a number followed by `suffix` must be multiplied by to be in `unit`.
-static double unit_scale(enum unit unit, const char *suffix) {
-    if (unit != UNIT_SECONDS && unit != UNIT_MICROSECONDS)
-        return 1;
-    double second = unit == UNIT_SECONDS ? 1 : 1e6;
-    suffix += strspn(suffix, " ");
-    if (strncmp(suffix, "us", 2) == 0)
-        return second / 1e6;
-    if (strncmp(suffix, "ms", 2) == 0)
-        return second / 1e3;
-    return *suffix == 's' ? second : 1;
-}
-
-// The sum of the numbers in the match's groups. Commas may group their digits.
-static double matched_number(const regex_t *pattern, const char *text, enum unit unit) {
-    enum { GROUPS = 10 };
-    regmatch_t groups[GROUPS];
-    if (regexec(pattern, text, GROUPS, groups, 0) != 0)
-        return NAN;
-    double sum = NAN;
-    for (int group = 1; group < GROUPS; group++) {
-        char digits[64] = "";
-        size_t length = 0;
-        for (regoff_t i = groups[group].rm_so; i < groups[group].rm_eo && length < sizeof digits - 1; i++) {
-            if (text[i] != ',')
-                digits[length++] = text[i];
-        }
-        char *end = NULL;
-        double value = strtod(digits, &end);
-        if (end != digits && metric_is_plausible(value))
-            sum = fmax(sum, 0) + value * unit_scale(unit, *end ? end : text + groups[group].rm_eo);
-    }
-    return sum;
-}
-
-void trial_extract(struct trial *trial, FILE *output) {
-    char *text = child_tail(output, INT_MAX);
-    for (int metric = 0; text && metric < METRICS; metric++) {
-        const regex_t *pattern = trial->plan->patterns[metric];
-        double value = pattern ? matched_number(pattern, text, metrics[metric].unit) : NAN;
-        if (!isnan(value))
-            trial->run.figures.of[metric] = value;
-    }
-    free(text);
-}
-
 void trial_batch(struct trial *trial) {
     struct child *child = &trial->child;
     *child = child_start(&(struct child_plan){.command = trial->plan->command,
@@ -97,6 +48,6 @@ void trial_batch(struct trial *trial) {
     figures->of[METRIC_CPU_SECONDS] = child->cpu_seconds;
     figures->of[METRIC_SWITCHES] = (double)child->context_switches;
     metric_take_usage(figures, &trial->peak);
-    trial_extract(trial, child->errors);
-    trial_extract(trial, child->output);
+    extract_figures(&trial->plan->patterns, child->errors, figures);
+    extract_figures(&trial->plan->patterns, child->output, figures);
 }

@@ -1,16 +1,15 @@
 // One run of the user's command, on one side.
 #pragma once
 
+#include "tools/ab/extract.h"
 #include "tools/ab/result.h"
 #include "tools/measure/child.h"
-
-#include <regex.h>
 
 struct trial_plan {
     char **command;
     char *client; // the user's own load, as a shell command, or NULL
     struct load_plan load;
-    regex_t *patterns[METRICS]; // figures to take from what the client or the command prints
+    struct patterns patterns;
 };
 
 struct trial {
@@ -38,6 +37,3 @@ void trial_observe(struct trial *trial, struct usage usage);
 // Samples the trial's command until the first process of `awaited` exits, and says whether it did: false
 // after a signal, the end of the trial's command, or `seconds`.
 bool trial_follow(struct trial *trial, struct child *awaited, double seconds);
-
-// Applies the plan's patterns to the end of `output`.
-void trial_extract(struct trial *trial, FILE *output);
