@@ -15,7 +15,7 @@ statistics_source = files('measure/statistics.c')
 weft_sources += statistics_source + files('measure/child.c', 'measure/limit.c', 'measure/metric.c',
   'measure/output.c', 'measure/procfs.c', 'measure/usage.c', 'measure/watch.c')
 weft_sources += files('ab/command.c', 'ab/extract.c', 'ab/html.c', 'ab/json.c', 'ab/plot.c', 'ab/result.c',
-  'ab/rounds.c', 'ab/server.c', 'ab/text.c', 'ab/trial.c', 'ab/verdict.c')
+  'ab/rounds.c', 'ab/save.c', 'ab/server.c', 'ab/text.c', 'ab/trial.c', 'ab/verdict.c')
 jansson = dependency('jansson')
 libm = cc.find_library('m')
 weft_dependencies = [jansson, libm, cc.find_library('http_parser', has_headers: 'http_parser.h')]

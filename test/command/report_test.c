@@ -85,6 +85,23 @@ TEST(a_full_disk_is_reported_and_the_table_still_printed) {
     EXPECT_IN(out, "Verdict:");
 }
 
+TEST(a_private_report_stays_private) {
+    RUN(0, "umask 022; touch page.html; chmod 600 page.html; weft ab --from $SAVED --html page.html >table; "
+           "grep -q Verdict page.html && stat -c %%a page.html");
+    EXPECT_TEXT(out, "600\n");
+}
+
+TEST(a_file_that_cannot_be_replaced_is_refused_before_the_rounds) {
+    // Root may write anywhere unless it gives that up.
+    RUN(1,
+        "mkdir locked; touch locked/result.json; chmod 555 locked; "
+        "%s weft ab --rounds 1 --json locked/result.json -- touch ran; status=$?; chmod 755 locked; exit "
+        "$status",
+        is_root() ? "setpriv --bounding-set -dac_override" : "");
+    EXPECT_IN(errors, "cannot write locked/result.json: the directory locked: ");
+    EXPECT_ERROR(access("ran", F_OK), ENOENT);
+}
+
 TEST(command_text_stays_text_in_json_and_on_a_terminal) {
     RUN(0, "weft ab --rounds 1 --json result.json -- true '%s'", HOSTILE);
     EXPECT_IN(out, "\"&\\x1b[2J\\xff");

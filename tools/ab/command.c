@@ -1,17 +1,13 @@
-// `weft ab`: its options and its output files.
+// `weft ab`: reads its options, gets a result and publishes it.
 #include "tools/ab/report.h"
 #include "tools/ab/rounds.h"
+#include "tools/ab/save.h"
 #include "tools/cli.h"
 #include "tools/commands.h"
 #include "tools/measure/statistics.h"
-#include "tools/text.h"
 
-#include <errno.h>
-#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 enum {
     OPTION_CONNECTIONS = 256,
@@ -138,59 +134,16 @@ static const struct argp argp = {
     .args_doc = "--port P -- SERVER...\n-- COMMAND...\n--from FILE",
     .doc = "Run a server or a batch command natively and under Weft, in turns, and compare.\v"
            "The exit status is 0 whichever side wins, 1 if the comparison or a run under Weft failed, and "
-           "125 if "
-           "Weft could not run.\n\n"
+           "125 if Weft could not run.\n\n"
            "Examples:\n"
            "  weft ab --port 8000 --protocol http --html ab.html -- ./server 8000\n"
            "  weft ab --port 8000 --load 'wrk -c 500 http://127.0.0.1:8000/' -- ./server\n"
            "  weft ab -- xz -T8 -c big.tar",
 };
 
-// Found out before the rounds, not after them.
-static void check_writable(const char *path) {
-    if (!path)
-        return;
-    char *copy = text_format("%s", path);
-    struct stat status;
-    bool exists = stat(path, &status) == 0;
-    if (exists && S_ISDIR(status.st_mode))
-        cli_fail(EXIT_FAILURE, "cannot write %s: it is a directory", path);
-    if (access(exists || !*path ? path : dirname(copy), W_OK) != 0)
-        cli_fail(EXIT_FAILURE, "cannot write %s: %m", path);
-    free(copy);
-}
-
-static bool is_replaceable(const char *path) {
-    struct stat status;
-    return lstat(path, &status) != 0 || S_ISREG(status.st_mode);
-}
-
-// A regular file is replaced in one step, so a full disk or a crash leaves the earlier version whole.
-static bool write_file(const char *path, void (*write_to)(const struct result *, FILE *),
-                       const struct result *result) {
-    if (!path)
-        return true;
-    bool replace = is_replaceable(path);
-    char *draft = replace ? text_format("%s.%d.tmp", path, getpid()) : text_format("%s", path);
-    FILE *out = fopen(draft, replace ? "wxe" : "we");
-    bool opened = out != NULL;
-    bool good = opened;
-    if (opened) {
-        write_to(result, out);
-        good = !ferror(out);
-        good = fclose(out) == 0 && good && (!replace || rename(draft, path) == 0);
-    }
-    if (!good)
-        cli_warn("cannot write %s: %m", path);
-    if (!good && opened && replace)
-        unlink(draft);
-    free(draft);
-    return good;
-}
-
 static void save_progress(const struct result *result) {
-    if (result->count > 0 && request.json && is_replaceable(request.json))
-        write_file(request.json, result_write_json, result);
+    if (result->count > 0 && request.json && save_replaces(request.json))
+        save_file(request.json, result_write_json, result);
 }
 
 static void write_plot(const struct result *result, FILE *out) {
@@ -198,13 +151,13 @@ static void write_plot(const struct result *result, FILE *out) {
 }
 
 static bool publish(const struct result *result) {
-    bool good = write_file(request.json, result_write_json, result);
-    good &= write_file(request.html, report_html, result);
+    bool good = save_file(request.json, result_write_json, result);
+    good &= save_file(request.html, report_html, result);
     if (request.svg && !report_can_plot(result, request.plot)) {
         cli_warn("this result has no %s to plot; choose another with --plot", metrics[request.plot].key);
         good = false;
     } else {
-        good &= write_file(request.svg, write_plot, result);
+        good &= save_file(request.svg, write_plot, result);
     }
     report_text(result, stdout);
     return good;
@@ -214,7 +167,7 @@ int ab_main(int argc, char **argv) {
     cli_parse(&argp, argc, argv, NULL);
     const char *outputs[] = {request.json, request.html, request.svg};
     for (size_t i = 0; i < sizeof outputs / sizeof *outputs; i++)
-        check_writable(outputs[i]);
+        save_check(outputs[i]);
 
     struct result result;
     int status = EXIT_SUCCESS;
