@@ -2,7 +2,7 @@
 // for some time. The second, in the pause, takes the rest and those whose G has since moved.
 #include "tools/inspect/capture.h"
 
-#include "tools/inspect/array.h"
+#include "tools/array.h"
 #include "tools/inspect/machine.h"
 #include "tools/inspect/pause.h"
 #include "tools/inspect/words.h"

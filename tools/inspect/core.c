@@ -1,7 +1,7 @@
 // Reads a core file: memory from its segments, and registers and mapped files from its notes.
 #include "tools/inspect/core.h"
 
-#include "tools/inspect/array.h"
+#include "tools/array.h"
 
 #include <fcntl.h>
 #include <gelf.h>

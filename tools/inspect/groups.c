@@ -1,7 +1,7 @@
 // Prints backtraces as text, as JSON, and folded for flame graphs.
 #include "tools/inspect/groups.h"
 
-#include "tools/inspect/array.h"
+#include "tools/array.h"
 #include "tools/inspect/names.h"
 #include "tools/inspect/words.h"
 #include "tools/text.h"

@@ -1,11 +1,12 @@
 // Works out the figures of `weft stat` from a snapshot.
 #include "tools/inspect/metrics.h"
 
-#include "tools/inspect/array.h"
+#include "tools/array.h"
 #include "tools/inspect/names.h"
 #include "tools/inspect/objects.h"
 #include "tools/inspect/process.h"
 #include "tools/inspect/words.h"
+#include "tools/measure/procfs.h"
 #include "tools/text.h"
 
 enum { FORMAT_VERSION = 1 };
@@ -99,7 +100,7 @@ json_t *metrics_gather(struct target *target, const struct snapshot *snapshot) {
                                 status_names[snapshot->root.status], "why",
                                 words_json(active ? "" : snapshot->root.why), "active", active));
     if (!active) {
-        long threads = process_status(target->pid, "Threads:");
+        long threads = procfs_status(target->pid, "Threads:");
         if (threads < 0)
             target_fail(target, "has exited");
         add(metrics, "threads", threads);

@@ -1,7 +1,7 @@
 // Writes the figures of `weft stat` for people and for Prometheus.
 #include "tools/inspect/metrics.h"
 
-#include "tools/inspect/array.h"
+#include "tools/array.h"
 #include "tools/table.h"
 
 enum unit { AMOUNT, BYTES, TOTAL, TOTAL_NANOSECONDS };

@@ -1,7 +1,7 @@
 // Finds loaded objects from their headers in memory, and names their code with libdw.
 #include "tools/inspect/objects.h"
 
-#include "tools/inspect/array.h"
+#include "tools/array.h"
 #include "tools/text.h"
 
 #include <dwarf.h>

@@ -6,8 +6,7 @@
 // to stop, and so could not be detached.
 #include "tools/inspect/pause.h"
 
-#include "tools/inspect/array.h"
-#include "tools/inspect/process.h"
+#include "tools/array.h"
 #include "tools/measure/procfs.h"
 
 #include <errno.h>
@@ -60,7 +59,7 @@ static pid_t own_tid(pid_t tid) {
 }
 
 static void list_tracees(struct pause *pause) {
-    pid_t *tids = process_list_threads(pause->target->pid);
+    pid_t *tids = procfs_threads(pause->target->pid);
     struct pause known = *pause;
     pause->tracees = NULL;
     pause->count = 0;
@@ -83,9 +82,9 @@ static void seize(struct target *target, struct tracee *tracee) {
     }
     int error = errno;
     tracee->state = GONE;
-    if (process_status(tracee->tid, "VmSize:") < 0)
+    if (procfs_status(tracee->tid, "VmSize:") < 0)
         return; // it has exited
-    long tracer = process_status(tracee->tid, "TracerPid:");
+    long tracer = procfs_status(tracee->tid, "TracerPid:");
     if (tracer > 0)
         target_fail(target, "cannot be paused: process %ld, a debugger perhaps, is already tracing it",
                     tracer);

@@ -2,50 +2,15 @@
 #include "tools/inspect/process.h"
 
 #include "tools/cli.h"
-#include "tools/inspect/array.h"
 #include "tools/measure/procfs.h"
 #include "tools/text.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/uio.h>
-
-static int compare_ids(const void *a, const void *b) {
-    return COMPARE(*(const pid_t *)a, *(const pid_t *)b);
-}
-
-pid_t *process_list_ids(const char *directory) {
-    pid_t *ids = NULL;
-    size_t count = 0;
-    DIR *entries = opendir(directory);
-    for (const struct dirent *entry; entries && (entry = readdir(entries));) {
-        pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (id > 0)
-            *APPEND(ids, count) = id;
-    }
-    if (entries)
-        closedir(entries);
-    *APPEND(ids, count) = 0;
-    qsort(ids, count - 1, sizeof *ids, compare_ids);
-    return ids;
-}
-
-pid_t *process_list_threads(pid_t pid) {
-    char *directory = text_format("/proc/%d/task", pid);
-    pid_t *threads = process_list_ids(directory);
-    free(directory);
-    return threads;
-}
-
-long process_status(pid_t id, const char *key) {
-    char *status = procfs_read("/proc/%d/status", id);
-    long value = procfs_field(status, key);
-    free(status);
-    return value;
-}
 
 static FILE *open_file(pid_t id, const char *name) {
     char path[64];
@@ -68,19 +33,13 @@ char *process_command(pid_t id) {
     return text_format("%s", line);
 }
 
-// A thread that has exited has no memory to read, even if it is the leader and the process lives on.
 static bool choose_thread(struct target *target) {
-    pid_t *threads = process_list_threads(target->pid);
-    const pid_t *thread = threads;
-    while (*thread && process_status(*thread, "VmSize:") < 0)
-        thread++;
-    bool found = *thread != 0;
-    if (found)
-        target->tid = *thread;
+    pid_t thread = procfs_living_thread(target->pid);
+    if (thread)
+        target->tid = thread;
     else
         target->error = ESRCH;
-    free(threads);
-    return found;
+    return thread != 0;
 }
 
 // "START-END PERMISSIONS OFFSET DEVICE INODE PATH". Returns the path, or NULL for another kind of line.
@@ -149,13 +108,13 @@ static int64_t monotonic_offset(const char *process) {
 }
 
 bool process_open(struct target *target) {
-    long leader = process_status(target->pid, "Tgid:"); // the user may have named any of its threads
+    long leader = procfs_status(target->pid, "Tgid:"); // the user may have named any of its threads
     if (leader < 0) {
         target->error = ENOENT;
         return false;
     }
     target->pid = leader;
-    if (process_status(leader, "Kthread:") == 1)
+    if (procfs_status(leader, "Kthread:") == 1)
         return true;
     bool listed = process_list_mappings(target);
     char *id = text_format("%d", target->tid);

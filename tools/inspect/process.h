@@ -8,16 +8,7 @@ bool process_list_mappings(struct target *target);
 void process_gather(struct target *target, struct transfer *transfers, size_t count);
 bool process_write(struct target *target, uint64_t address, const void *buffer, size_t size);
 
-// The numbers that name entries of `directory`, in order and ended by 0, for the caller to free.
-pid_t *process_list_ids(const char *directory);
-
-// The same for the kernel threads of a process.
-pid_t *process_list_threads(pid_t pid);
-
-// The number after `key` in /proc/ID/status, or -1.
-long process_status(pid_t id, const char *key);
-
-// Its command line, for the caller to free.
+// A process's command line, for the caller to free.
 char *process_command(pid_t id);
 
 // The resident bytes of the mappings that hold any of the addresses, which are in order.

@@ -3,6 +3,7 @@
 #include "tools/commands.h"
 #include "tools/inspect/process.h"
 #include "tools/inspect/words.h"
+#include "tools/measure/procfs.h"
 #include "tools/table.h"
 
 #include <setjmp.h>
@@ -17,7 +18,7 @@ static const struct argp argp = {
 
 static void add_row(struct table *table, pid_t pid, pid_t tid, const struct snapshot *snapshot) {
     bool active = snapshot && snapshot->root.status == WEFT_ACTIVE;
-    long kernel_threads = active ? (long)snapshot->tally.kernel_threads : process_status(pid, "Threads:");
+    long kernel_threads = active ? (long)snapshot->tally.kernel_threads : procfs_status(pid, "Threads:");
     char *status =
         snapshot ? words_status(&snapshot->root) : text_format("unreadable: see `weft stat %d`", pid);
     char *command = process_command(tid);
@@ -52,7 +53,7 @@ static void examine(struct table *table, pid_t pid) {
     bool loaded = false;
     struct target *target = target_try_process(pid, &problem, &loaded);
     struct snapshot *snapshot = target ? try_snapshot(target) : NULL;
-    if (snapshot || (loaded && process_status(pid, "VmSize:") >= 0))
+    if (snapshot || (loaded && procfs_status(pid, "VmSize:") >= 0))
         add_row(table, pid, target ? target->tid : pid, snapshot);
     if (snapshot)
         snapshot_free(snapshot);
@@ -69,7 +70,7 @@ int ps_main(int argc, char **argv) {
     static const char *const headings[] = {"PID", "THREADS", "KERNEL", "STATUS", "COMMAND"};
     for (size_t i = 0; i < sizeof headings / sizeof *headings; i++)
         table_cell(table, TEXT_BOLD, "%s", headings[i]);
-    pid_t *pids = process_list_ids("/proc");
+    pid_t *pids = procfs_processes();
     for (const pid_t *pid = pids; *pid; pid++) {
         if (*pid != getpid())
             examine(table, *pid);

@@ -2,7 +2,7 @@
 #include "tools/inspect/snapshot.h"
 
 #include "sched/settings.h"
-#include "tools/inspect/array.h"
+#include "tools/array.h"
 #include "tools/inspect/words.h"
 
 #include <sys/param.h>

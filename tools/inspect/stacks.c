@@ -1,6 +1,6 @@
 // `weft stacks`: backtraces of every thread of a live process or a core.
+#include "tools/array.h"
 #include "tools/commands.h"
-#include "tools/inspect/array.h"
 #include "tools/inspect/groups.h"
 #include "tools/inspect/words.h"
 

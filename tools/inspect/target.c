@@ -2,8 +2,8 @@
 #include "tools/inspect/target.h"
 
 #include "sched/inspect.h"
+#include "tools/array.h"
 #include "tools/cli.h"
-#include "tools/inspect/array.h"
 #include "tools/inspect/core.h"
 #include "tools/inspect/process.h"
 #include "tools/text.h"

@@ -2,7 +2,7 @@
 // wake-up by another G is an arrow. The JSON is streamed, since a trace can have millions of events.
 #include "tools/inspect/timeline.h"
 
-#include "tools/inspect/array.h"
+#include "tools/array.h"
 #include "tools/inspect/names.h"
 #include "tools/inspect/words.h"
 #include "tools/text.h"

@@ -1,6 +1,6 @@
 // `weft top`: a live view of each P's load and of the busiest threads.
+#include "tools/array.h"
 #include "tools/commands.h"
-#include "tools/inspect/array.h"
 #include "tools/inspect/names.h"
 #include "tools/inspect/process.h"
 #include "tools/inspect/words.h"

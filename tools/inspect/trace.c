@@ -1,6 +1,6 @@
 // `weft trace`: has the runtime record events, and drains them from each M's ring.
+#include "tools/array.h"
 #include "tools/commands.h"
-#include "tools/inspect/array.h"
 #include "tools/inspect/process.h"
 #include "tools/inspect/timeline.h"
 #include "tools/inspect/words.h"

@@ -5,7 +5,7 @@
 // stack that gives known answers all the way to a leaf has that leaf's backtrace.
 #include "tools/inspect/unwind.h"
 
-#include "tools/inspect/array.h"
+#include "tools/array.h"
 #include "tools/inspect/machine.h"
 
 #include <dwarf.h>

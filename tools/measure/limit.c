@@ -59,16 +59,15 @@ static long soft_limit(pid_t pid, int resource) {
 }
 
 static long user_threads(void) {
-    glob_t found = {0};
-    glob("/proc/[0-9]*/status", GLOB_NOSORT, NULL, &found);
+    pid_t *all = procfs_processes();
     long threads = 0;
-    for (size_t i = 0; i < found.gl_pathc; i++) {
-        char *status = procfs_read("%s", found.gl_pathv[i]);
+    for (const pid_t *pid = all; *pid; pid++) {
+        char *status = procfs_read("/proc/%d/status", *pid);
         if (procfs_field(status, "Uid:") == (long)getuid())
             threads += procfs_field(status, "Threads:");
         free(status);
     }
-    globfree(&found);
+    free(all);
     return threads;
 }
 
@@ -126,10 +125,8 @@ static char *process_limit(pid_t pid) {
     if (counted.spare <= NEAR)
         return describe_if_near(counted, NEAR);
     struct room space = {.spare = LONG_MAX};
-    char *status = procfs_read("/proc/%d/status", pid);
     consider(&space, "the limit on address space, ulimit -v", soft_limit(pid, RLIMIT_AS) / 1024,
-             procfs_field(status, "VmSize:"));
-    free(status);
+             procfs_status(pid, "VmSize:"));
     return describe_if_near(space, NEAR_BYTES / 1024);
 }
 

@@ -2,9 +2,7 @@
 #include "tools/measure/usage.h"
 
 #include "tools/measure/procfs.h"
-#include "tools/text.h"
 
-#include <glob.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -39,41 +37,26 @@ static double reaped_cpu(pid_t pid) {
     return (double)ticks / (double)sysconf(_SC_CLK_TCK);
 }
 
-// A directory that shows the process's memory: once main has called pthread_exit, the leader's does not.
-static char *memory_directory(pid_t pid) {
-    char *status = procfs_read("/proc/%d/status", pid);
-    bool leader_left = procfs_field(status, "VmRSS:") < 0 && procfs_field(status, "Threads:") > 1;
-    free(status);
-    char *pattern = text_format("/proc/%d/task/*", pid);
-    glob_t tasks = {0};
-    char *directory = leader_left && glob(pattern, GLOB_NOSORT, NULL, &tasks) == 0 && tasks.gl_pathc > 1
-                          ? text_format("%s", tasks.gl_pathv[1])
-                          : text_format("/proc/%d", pid);
-    globfree(&tasks);
-    free(pattern);
-    return directory;
-}
-
 static long bytes(const char *text, const char *key) {
     long kibibytes = procfs_field(text, key);
     return MAX(kibibytes, 0) * 1024;
 }
 
 // Maps that cannot be read, or that lack the stack because exit cut them short, prove nothing.
-static bool may_have_weft(const char *directory) {
-    char *maps = procfs_read("%s/maps", directory);
+static bool may_have_weft(pid_t thread) {
+    char *maps = procfs_read("/proc/%d/maps", thread);
     bool may = !maps || strstr(maps, "/libweft.so") || !strstr(maps, "[stack]");
     free(maps);
     return may;
 }
 
 static void add_process(struct usage *usage, pid_t pid, bool shares_pages) {
-    char *directory = memory_directory(pid);
-    char *status = procfs_read("%s/status", directory);
+    pid_t thread = procfs_living_thread(pid);
+    char *status = procfs_read("/proc/%d/status", thread);
     long threads = procfs_field(status, "Threads:");
     if (bytes(status, "VmRSS:") > 0) {
         // Proportional sizes count a page that forked processes share only once.
-        char *rollup = shares_pages ? procfs_read("%s/smaps_rollup", directory) : NULL;
+        char *rollup = shares_pages ? procfs_read("/proc/%d/smaps_rollup", thread) : NULL;
         usage->resident_bytes += rollup ? bytes(rollup, "Pss:") : bytes(status, "VmRSS:");
         free(rollup);
         usage->page_table_bytes += bytes(status, "VmPTE:");
@@ -81,11 +64,10 @@ static void add_process(struct usage *usage, pid_t pid, bool shares_pages) {
         usage->kernel_threads += threads;
         if (threads > 1 && (!usage->threaded || usage->weft_missing)) {
             usage->threaded = true;
-            usage->weft_missing = !may_have_weft(directory);
+            usage->weft_missing = !may_have_weft(thread);
         }
     }
     free(status);
-    free(directory);
 }
 
 struct usage usage_sample(struct tree tree) {
