@@ -178,7 +178,7 @@ int probe_main(int argc, char **argv) {
         cli_fail(EXIT_NO_WEFT, "no comparison: %s would keep the probes native",
                  settings.off ? "WEFT=off" : "WEFT_ONLY");
     request.library = preload_library();
-    long memory = limit_spare_memory() / 4;
+    long memory = MIN(limit_spare_memory(), limit_cgroup_memory()) / 4;
     request.threads = MAX(memory / THREAD_BYTES, 1);
     request.kernel_threads = MAX(MIN(limit_spare_threads() / 2, memory / KERNEL_THREAD_BYTES), 1);
     watch_signals();

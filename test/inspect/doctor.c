@@ -72,6 +72,20 @@ TEST(a_command_that_cannot_be_preloaded_is_found) {
                   "cannot run no-such-command");
 }
 
+static bool has_cgroup_v2(void) {
+    return has_namespaces() && strstr(slurp("/proc/self/cgroup"), "0::/");
+}
+
+// `weft probe` reads the same limit: a quarter of 64 MiB, at 16 KiB each, is 1,024 threads.
+TEST(a_control_groups_memory_limit_is_heeded, .needs = has_cgroup_v2) {
+    struct result result =
+        shell("unshare --mount sh -c 'mount -t tmpfs none /sys/fs/cgroup && "
+              "echo 67108864 >/sys/fs/cgroup/memory.max && weft probe threads_count --count 2000 && "
+              "weft doctor --connections 10000'");
+    EXPECT_RESULT(result, 1, out, "the control group allows 64 MiB");
+    EXPECT_IN(result.out, "probes stop at 1,024 threads");
+}
+
 // A private mount namespace shows the command other settings without changing the machine's.
 TEST(low_settings_get_their_sysctl, .needs = has_namespaces) {
     struct result result = shell(

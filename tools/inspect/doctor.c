@@ -4,6 +4,7 @@
 #include "tools/commands.h"
 #include "tools/executable.h"
 #include "tools/inspect/machine.h"
+#include "tools/measure/limit.h"
 #include "tools/measure/procfs.h"
 #include "tools/text.h"
 
@@ -27,6 +28,8 @@ enum {
     SPARE_MAPPINGS = 5000, // for libraries, heaps and kernel threads
     CONNECTION_KB = 22,    // an idle thread, its page tables and its socket
     GOOD_BACKLOG = 4096,
+    MIB = 1 << 20,
+    STRICT_OVERCOMMIT = 2,
     GUARD_INSTALL = 102, // MADV_GUARD_INSTALL, which older headers lack
 };
 
@@ -190,7 +193,7 @@ static rlim_t space_limit(size_t which) {
 }
 
 static bool overcommit_is_strict(void) {
-    return procfs_number("/proc/sys/vm/overcommit_memory", "") == 2;
+    return procfs_number("/proc/sys/vm/overcommit_memory", "") == STRICT_OVERCOMMIT;
 }
 
 // Why the runtime would give each stack mappings of its own, or NULL.
@@ -236,25 +239,9 @@ static void check_network(long connections) {
     check_sysctl("backlog", "net.core.somaxconn", MIN(connections, GOOD_BACKLOG), WARN);
 }
 
-// The lowest memory.max of this process's control group and those above it, in kilobytes.
-static long cgroup_limit(void) {
-    long lowest = LONG_MAX;
-    char *groups = procfs_read("/proc/self/cgroup");
-    char *path = groups ? strstr(groups, "0::/") : NULL;
-    for (char *end = path ? strchrnul(path, '\n') : NULL; end; end = strrchr(path, '/')) {
-        *end = '\0';
-        char *text = procfs_read("/sys/fs/cgroup%s/memory.max", path + strlen("0::"));
-        long bytes = procfs_field(text, "");
-        lowest = bytes >= 0 ? MIN(lowest, bytes / 1024) : lowest;
-        free(text);
-    }
-    free(groups);
-    return lowest;
-}
-
 static void check_memory(long connections) {
     long wanted = howmany(connections * CONNECTION_KB, 1024);
-    long available = procfs_number("/proc/meminfo", "MemAvailable:") / 1024, allowed = cgroup_limit() / 1024;
+    long available = limit_spare_memory() / MIB, allowed = limit_cgroup_memory() / MIB;
     if (available > 0 && finding(unless(available >= wanted, FAIL), "memory",
                                  "%ld MiB available; idle connections take about %ld MiB", available, wanted))
         fix("free or add %ld MiB", wanted - available);
@@ -286,7 +273,7 @@ static void check_address_space(long connections) {
         if (space_limit(i) / 1024 >= (rlim_t)wanted)
             continue;
         finding(FAIL, "memory", "%s is limited to %lu MiB; stacks reserve %ld MiB", space_limits[i].what,
-                space_limit(i) >> 20, wanted / 1024);
+                space_limit(i) / MIB, wanted / 1024);
         fix("%s", space_limits[i].fix);
     }
 }

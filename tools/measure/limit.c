@@ -22,6 +22,20 @@ struct room {
     long limit, spare;
 };
 
+struct cgroup_limit {
+    const char *name;
+    const char *mount;
+    const char *marker;      // what comes before the group's path in /proc/self/cgroup
+    const char *most, *used; // files of the group; without `used`, the whole limit counts as spare
+};
+
+static const struct cgroup_limit PIDS = {"the cgroup's pids.max", "/sys/fs/cgroup", "0::", "pids.max",
+                                         "pids.current"},
+                                 PIDS_V1 = {"the cgroup's pids.max", "/sys/fs/cgroup/pids",
+                                            ":pids:", "pids.max", "pids.current"},
+                                 // A group's use includes the page cache, which gives way.
+    MEMORY = {"the cgroup's memory.max", "/sys/fs/cgroup", "0::", "memory.max", NULL};
+
 static void consider(struct room *tightest, const char *name, long limit, long used) {
     if (limit > 0 && limit - used < tightest->spare)
         *tightest = (struct room){name, limit, limit - used};
@@ -35,19 +49,23 @@ static long machine_threads(void) {
     return threads;
 }
 
-// `marker` starts the group's path in /proc/self/cgroup. Every group above it has a say too.
-static void consider_cgroups(struct room *tightest, const char *mount, const char *marker) {
+static long cgroup_number(const char *mount, const char *group, const char *file) {
+    char *text = procfs_read("%s%s/%s", mount, group, file);
+    long number = procfs_field(text, "");
+    free(text);
+    return number;
+}
+
+// Every group above this process's has a say too. A limit of "max" is no number, and so is passed over.
+static void consider_cgroups(struct room *tightest, const struct cgroup_limit *limit) {
     char *groups = procfs_read("/proc/self/cgroup");
-    char *path = groups ? strstr(groups, marker) : NULL;
-    if (path) {
-        path += strlen(marker);
-        for (char *end = strchrnul(path, '\n'); end; end = strrchr(path, '/')) {
+    char *group = groups ? strstr(groups, limit->marker) : NULL;
+    if (group) {
+        group += strlen(limit->marker);
+        for (char *end = strchrnul(group, '\n'); end; end = strrchr(group, '/')) {
             *end = '\0';
-            char *max = procfs_read("%s%s/pids.max", mount, path);
-            char *current = procfs_read("%s%s/pids.current", mount, path);
-            consider(tightest, "the cgroup's pids.max", procfs_field(max, ""), procfs_field(current, ""));
-            free(max);
-            free(current);
+            consider(tightest, limit->name, cgroup_number(limit->mount, group, limit->most),
+                     limit->used ? cgroup_number(limit->mount, group, limit->used) : 0);
         }
     }
     free(groups);
@@ -80,13 +98,19 @@ static struct room thread_room(pid_t pid) {
     if (getuid() != 0)
         consider(&tightest, "the limit on processes, ulimit -u", soft_limit(pid, RLIMIT_NPROC),
                  user_threads());
-    consider_cgroups(&tightest, "/sys/fs/cgroup", "0::");
-    consider_cgroups(&tightest, "/sys/fs/cgroup/pids", ":pids:");
+    consider_cgroups(&tightest, &PIDS);
+    consider_cgroups(&tightest, &PIDS_V1);
     return tightest;
 }
 
 long limit_spare_threads(void) {
     return thread_room(0).spare;
+}
+
+long limit_cgroup_memory(void) {
+    struct room tightest = {.spare = LONG_MAX};
+    consider_cgroups(&tightest, &MEMORY);
+    return tightest.spare;
 }
 
 long limit_spare_memory(void) {
