@@ -113,40 +113,45 @@ static char *find_interpreter(char *line) {
     return executable_find(argument && strcmp(basename(interpreter), "env") == 0 ? argument : interpreter);
 }
 
-// Gives the file's own obstacle, or sets `*interpreter` if it is a script.
-static const char *examine(const char *path, char **interpreter) {
+struct examination {
+    const char *build, *privilege; // the file's own obstacles, or NULL
+    char *interpreter;             // if it is a script
+};
+
+static struct examination examine(const char *path) {
     union {
         Elf64_Ehdr elf;
         char text[HEAD_SIZE + 1];
     } head = {.text = ""};
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
-        return privilege_obstacle(path); // a program may be executable but not readable
+        return (struct examination){.privilege = privilege_obstacle(path)}; // executable, but not readable
     ssize_t size = read(fd, head.text, HEAD_SIZE);
-    const char *obstacle = NULL;
+    struct examination found = {0};
     if (size >= (ssize_t)sizeof head.elf && memcmp(head.text, ELFMAG, SELFMAG) == 0) {
-        obstacle = elf_obstacle(path, fd, &head.elf);
-        if (!obstacle)
-            obstacle = privilege_obstacle(path);
+        found.build = elf_obstacle(path, fd, &head.elf);
+        found.privilege = privilege_obstacle(path);
     } else if (strncmp(head.text, "#!", 2) == 0) {
-        *interpreter = find_interpreter(head.text + 2);
+        found.interpreter = find_interpreter(head.text + 2);
     }
     close(fd);
-    return obstacle;
+    return found;
 }
 
-char *executable_obstacle(const char *path) {
+struct obstacle executable_obstacle(const char *path) {
     char *file = text_format("%s", path);
-    char *clause = NULL;
+    struct obstacle obstacle = {0};
     for (int depth = 0; file && depth <= MAX_INTERPRETERS; depth++) {
-        char *interpreter = NULL;
-        const char *obstacle = examine(file, &interpreter);
-        if (obstacle)
-            clause = depth ? text_format("%s, the interpreter of %s, %s", file, path, obstacle)
-                           : text_format("%s %s", path, obstacle);
+        struct examination found = examine(file);
+        const char *fault = found.build ? found.build : found.privilege;
+        if (fault) {
+            obstacle.clause = depth ? text_format("%s, the interpreter of %s, %s", file, path, fault)
+                                    : text_format("%s %s", path, fault);
+            obstacle.privileged = !found.build;
+        }
         free(file);
-        file = interpreter;
+        file = found.interpreter;
     }
     free(file);
-    return clause;
+    return obstacle;
 }

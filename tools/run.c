@@ -61,7 +61,7 @@ static const struct argp argp = {
 };
 
 static void check_preloadable(const char *path, const struct settings *settings) {
-    char *obstacle = settings->off ? NULL : executable_obstacle(path);
+    char *obstacle = settings->off ? NULL : executable_obstacle(path).clause;
     if (obstacle && settings->require && settings_select(settings, path))
         cli_fail(EXIT_NO_WEFT, "cannot be preloaded and WEFT_REQUIRE is set: %s", obstacle);
     if (obstacle)

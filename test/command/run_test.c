@@ -95,6 +95,8 @@ TEST(a_command_that_changes_ids_is_named, .needs = can_make_setuid_files) {
     EXPECT_IN(errors, "is setuid");
     RUN(125, "chmod u-s,g+s x; weft run --require ./x");
     EXPECT_IN(errors, "is setgid");
+    RUN(1, "weft doctor --connections 10 -- ./x");
+    EXPECT_IN(out, "fix: run a plain copy");
 }
 
 TEST(setuid_to_oneself_is_no_obstacle) {

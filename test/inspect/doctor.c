@@ -72,6 +72,11 @@ TEST(a_command_that_cannot_be_preloaded_is_found) {
                   "cannot run no-such-command");
 }
 
+TEST(the_fix_does_not_depend_on_the_commands_name) {
+    EXPECT_RESULT(shell("cp /sbin/ldconfig 'all is set'; weft doctor --connections 10 -- './all is set'"), 1,
+                  out, "fix: use an x86-64 build");
+}
+
 static bool has_cgroup_v2(void) {
     return has_namespaces() && strstr(slurp("/proc/self/cgroup"), "0::/");
 }

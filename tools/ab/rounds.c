@@ -89,7 +89,7 @@ static void check_command(const struct schedule *schedule, const struct settings
     if (!path)
         executable_fail(schedule->trial.command[0], errno);
     if (!schedule->control) {
-        char *obstacle = executable_obstacle(path);
+        char *obstacle = executable_obstacle(path).clause;
         if (obstacle || settings->off)
             cli_fail(EXIT_NO_WEFT, "no comparison: Weft cannot run: %s", obstacle ? obstacle : "WEFT is off");
     }

@@ -285,10 +285,10 @@ static void check_command(const char *command, const struct settings *settings) 
         fix("give the path of an executable file");
         return;
     }
-    char *obstacle = executable_obstacle(path);
-    if (obstacle) {
-        finding(FAIL, "command", "cannot be preloaded: %s", obstacle);
-        if (strstr(obstacle, " is set") || strstr(obstacle, " has file capabilities"))
+    struct obstacle obstacle = executable_obstacle(path);
+    if (obstacle.clause) {
+        finding(FAIL, "command", "cannot be preloaded: %s", obstacle.clause);
+        if (obstacle.privileged)
             fix("run a plain copy as the user that it needs; in a systemd unit, use User= and "
                 "AmbientCapabilities=");
         else
@@ -297,7 +297,7 @@ static void check_command(const char *command, const struct settings *settings) 
                        path, settings_select(settings, path) ? "" : ", but WEFT_ONLY does not name it")) {
         fix("add its name to WEFT_ONLY");
     }
-    free(obstacle);
+    free(obstacle.clause);
     free(path);
 }
 
