@@ -13,12 +13,10 @@
 const char *argp_program_version = "weft " WEFT_VERSION;
 
 __attribute__((format(printf, 1, 0))) static void say(const char *format, va_list arguments) {
-    char *message = text_vformat(format, arguments);
-    char *safe = text_safe(message);
+    char *safe = text_vformat_safe(format, arguments);
     fflush(stdout);
     fprintf(stderr, "%sweft: %s\n", text_erase_line(stderr), safe);
     free(safe);
-    free(message);
 }
 
 void cli_warn(const char *format, ...) {

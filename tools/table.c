@@ -31,10 +31,8 @@ struct table *table_new(const char *alignment) {
 void table_cell(struct table *table, enum text_style style, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    char *raw = text_vformat(format, arguments);
+    char *text = text_vformat_safe(format, arguments);
     va_end(arguments);
-    char *text = text_safe(raw);
-    free(raw);
 
     if (table->count == table->capacity) {
         table->capacity = 2 * table->capacity + table->columns;

@@ -58,6 +58,13 @@ char *text_safe(const char *text) {
     return safe;
 }
 
+char *text_vformat_safe(const char *format, va_list arguments) {
+    char *raw = text_vformat(format, arguments);
+    char *safe = text_safe(raw);
+    free(raw);
+    return safe;
+}
+
 int text_width(const char *text) {
     size_t room = strlen(text) + 1;
     wchar_t *wide = cli_allocated(calloc(room, sizeof *wide));

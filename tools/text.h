@@ -15,6 +15,9 @@ void text_append(char **text, const char *format, ...) __attribute__((format(pri
 // A copy that is one line of printable UTF-8: any other byte becomes \xNN.
 char *text_safe(const char *text);
 
+// The same for formatted text.
+char *text_vformat_safe(const char *format, va_list arguments) __attribute__((format(printf, 1, 0)));
+
 // The columns that safe text takes on a terminal.
 int text_width(const char *text);
 

@@ -75,13 +75,11 @@ __attribute__((format(printf, 3, 4))) static bool finding(enum verdict verdict, 
     static const enum text_style styles[] = {[OK] = TEXT_GOOD, [WARN] = TEXT_BOLD, [FAIL] = TEXT_BAD};
     va_list arguments;
     va_start(arguments, format);
-    char *text = text_vformat(format, arguments);
+    char *safe = text_vformat_safe(format, arguments);
     va_end(arguments);
-    char *safe = text_safe(text);
     printf("%s%-4s%s  %-10s  %s\n", text_style(stdout, styles[verdict]), words[verdict],
            text_style(stdout, TEXT_PLAIN), subject, safe);
     free(safe);
-    free(text);
     failed |= verdict == FAIL;
     return verdict != OK;
 }

@@ -60,16 +60,14 @@ __attribute__((format(printf, 4, 5))) static void put(int line, int column, int 
                                                       ...) {
     va_list arguments;
     va_start(arguments, format);
-    char *raw = text_vformat(format, arguments);
+    char *text = text_vformat_safe(format, arguments);
     va_end(arguments);
-    char *text = text_safe(raw);
     int room = MIN(width, COLS - column), length = 0;
     wchar_t c = 0;
     for (int size; (size = mbtowc(&c, text + length, MB_CUR_MAX)) > 0 && (room -= wcwidth(c)) >= 0;)
         length += size;
     mvaddnstr(line, column, text, length);
     free(text);
-    free(raw);
 }
 
 static double per_second(const struct view *view, int64_t amount) {
