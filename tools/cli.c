@@ -5,6 +5,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -45,6 +46,17 @@ char **cli_take_command(struct argp_state *state) {
     char **command = &state->argv[state->next - 1];
     state->next = state->argc;
     return command;
+}
+
+error_t cli_parse_pid(int key, const char *value, struct argp_state *state, pid_t *pid) {
+    if (key != ARGP_KEY_ARG && key != ARGP_KEY_NO_ARGS)
+        return ARGP_ERR_UNKNOWN;
+    if (key == ARGP_KEY_NO_ARGS || *pid) {
+        argp_error(state, "give one PID; `weft ps` lists them");
+        return EINVAL;
+    }
+    *pid = (pid_t)cli_integer("PID", value, 1, INT_MAX);
+    return 0;
 }
 
 static bool is_blank(const char *text) {

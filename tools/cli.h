@@ -3,6 +3,7 @@
 
 #include <argp.h>
 #include <stddef.h>
+#include <sys/types.h>
 
 enum {
     EXIT_USAGE = 2,
@@ -21,6 +22,9 @@ void cli_parse(const struct argp *argp, int argc, char **argv, void *input);
 
 // For ARGP_KEY_ARG: takes this argument and all after it, options or not, as a command.
 char **cli_take_command(struct argp_state *state);
+
+// The part of an argp parser that takes one PID.
+error_t cli_parse_pid(int key, const char *value, struct argp_state *state, pid_t *pid);
 
 // The value of the option called `name`, or a usage error that gives the range.
 long cli_integer(const char *name, const char *text, long min, long max);

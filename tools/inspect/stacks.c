@@ -35,7 +35,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
             argp_error(state, "give either a PID or --core FILE");
         return 0;
     default:
-        return words_parse_pid(key, value, state, &request->pid);
+        return cli_parse_pid(key, value, state, &request->pid);
     }
 }
 

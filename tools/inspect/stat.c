@@ -2,7 +2,6 @@
 #include "tools/cli.h"
 #include "tools/commands.h"
 #include "tools/inspect/metrics.h"
-#include "tools/inspect/words.h"
 
 #include <stdlib.h>
 #include <time.h>
@@ -28,7 +27,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
         request->every = cli_seconds("--every", value, 0.01, 86400);
         return 0;
     default:
-        return words_parse_pid(key, value, state, &request->pid);
+        return cli_parse_pid(key, value, state, &request->pid);
     }
 }
 

@@ -36,7 +36,7 @@ struct view {
 static error_t parse_option(int key, char *value, struct argp_state *state) {
     struct request *request = state->input;
     if (key != OPTION_EVERY)
-        return words_parse_pid(key, value, state, &request->pid);
+        return cli_parse_pid(key, value, state, &request->pid);
     request->every = cli_seconds("--every", value, 0.1, 3600);
     return 0;
 }

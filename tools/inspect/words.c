@@ -5,8 +5,6 @@
 #include "tools/inspect/names.h"
 #include "tools/text.h"
 
-#include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -72,17 +70,6 @@ json_t *words_json(const char *text) {
     json_t *string = cli_allocated(json_string(safe));
     free(safe);
     return string;
-}
-
-error_t words_parse_pid(int key, const char *value, struct argp_state *state, pid_t *pid) {
-    if (key != ARGP_KEY_ARG && key != ARGP_KEY_NO_ARGS)
-        return ARGP_ERR_UNKNOWN;
-    if (key == ARGP_KEY_NO_ARGS || *pid) {
-        argp_error(state, "give one PID; `weft ps` lists them");
-        return EINVAL;
-    }
-    *pid = (pid_t)cli_integer("PID", value, 1, INT_MAX);
-    return 0;
 }
 
 char *words_p(uint32_t domain, int id) {

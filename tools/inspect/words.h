@@ -3,7 +3,6 @@
 
 #include "tools/inspect/snapshot.h"
 
-#include <argp.h>
 #include <jansson.h>
 
 // Such as "active", or "stood down: CAUSE".
@@ -31,6 +30,3 @@ char *words_p(uint32_t domain, int id);
 
 // Any bytes as a JSON string, in the form that a terminal would get.
 json_t *words_json(const char *text);
-
-// The part of an argp parser that takes one PID.
-error_t words_parse_pid(int key, const char *value, struct argp_state *state, pid_t *pid);
