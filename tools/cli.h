@@ -13,6 +13,9 @@ enum {
     EXIT_SIGNALLED = 128, // plus the signal's number
 };
 
+// The range of most options that take seconds.
+static const double CLI_SHORTEST = 0.01, CLI_LONGEST = 24 * 60 * 60;
+
 // Print "weft: MESSAGE" as one terminal-safe line on stderr. %m is available.
 void cli_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
 _Noreturn void cli_fail(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));

@@ -132,8 +132,8 @@ void report_plot(const struct result *result, enum metric metric, FILE *out) {
 
     fprintf(out,
             "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" viewBox=\"0 0 %d %d\" "
-            "role=\"img\" "
-            "aria-label=\"%s\" font-family=\"system-ui, sans-serif\" font-size=\"12\" fill=\"#4a5563\">\n"
+            "role=\"img\" aria-label=\"%s\" "
+            "font-family=\"system-ui, sans-serif\" font-size=\"12\" fill=\"#4a5563\">\n"
             "<rect width=\"100%%\" height=\"100%%\" rx=\"8\" fill=\"#fff\"/>\n"
             "<text x=\"16\" y=\"24\" font-size=\"15\" font-weight=\"600\" fill=\"#1c2430\">%s</text>\n",
             WIDTH, HEIGHT, WIDTH, HEIGHT, plot.metric->label, plot.metric->label);

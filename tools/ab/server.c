@@ -13,6 +13,9 @@
 #include <string.h>
 #include <sys/wait.h>
 
+static const double PORT_POLL_SECONDS = 0.02;
+static const double DYING_SECONDS = 0.5; // a dying server's sockets close before its status is known
+
 // The wildcard and 127.0.0.1, as /proc/net/tcp and tcp6 spell them.
 static bool covers_loopback(const char *address) {
     return address[strspn(address, "0")] == '\0' || !strcmp(address, "0100007F") ||
@@ -70,7 +73,7 @@ static bool await_port(struct trial *trial) {
                             load->port, load->timeout);
         if (trial->fatal || watch_interrupted())
             return false;
-        child_wait(&trial->child, 0.02);
+        child_wait(&trial->child, PORT_POLL_SECONDS);
     }
     return true;
 }
@@ -109,7 +112,7 @@ static double apply_built_in_load(struct trial *trial) {
     trial_observe(trial, load.server);
     metric_take_load(&trial->run.figures, &load);
     if (!load.finished)
-        child_wait(&trial->child, 0.5); // a dying server's sockets close before its status is known
+        child_wait(&trial->child, DYING_SECONDS);
 
     char *errors = load_describe_errors(&load);
     if (load.connections == 0 && has_died(&trial->child))
@@ -143,7 +146,7 @@ static double apply_own_client(struct trial *trial) {
     bool finished = trial_follow(trial, &client, INFINITY);
     struct usage after = usage_sample(trial->child.tree);
     trial_observe(trial, after);
-    if (finished && child_status(&client) != 0 && !child_wait(&trial->child, 0.5)) {
+    if (finished && child_status(&client) != 0 && !child_wait(&trial->child, DYING_SECONDS)) {
         trial->fatal = describe_end(&client, "client", "(--load)");
         child_quote(&client);
     }
@@ -174,7 +177,7 @@ static char *stop_server(struct trial *trial) {
     bool died = has_died(server);
     watch_step("stopping");
     double begin = watch_now();
-    bool obeyed = child_stop(server, watch_interrupted() ? fmin(timeout, 2) : timeout);
+    bool obeyed = child_stop(server, watch_interrupted() ? fmin(timeout, TRIAL_HURRIED_STOP) : timeout);
     if (died)
         return describe_end(server, "server", "under load");
     if (!obeyed)

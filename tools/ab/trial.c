@@ -7,6 +7,13 @@
 #include <math.h>
 #include <sys/param.h>
 
+// Samples are frequent at first, for short commands, and later seldom enough not to disturb.
+static const double FIRST_PAUSE = 0.005, USUAL_PAUSE = 0.2; // seconds
+static const double SAMPLING_SHARE = 0.02;                  // of the time, at most
+
+// For what a batch command leaves running to end by itself.
+static const double STRAGGLER_SECONDS = 0.1;
+
 void trial_observe(struct trial *trial, struct usage usage) {
     long threads = MAX(trial->peak.kernel_threads, usage.kernel_threads);
     if (usage_memory(&usage) > usage_memory(&trial->peak))
@@ -18,15 +25,14 @@ void trial_observe(struct trial *trial, struct usage usage) {
 
 bool trial_follow(struct trial *trial, struct child *awaited, double seconds) {
     double begin = watch_now();
-    double pause = 0.005;
+    double pause = FIRST_PAUSE;
     while (!child_wait(awaited, pause) && !child_exited(awaited)) {
         double now = watch_now();
         if (watch_interrupted() || now - begin > seconds || child_wait(&trial->child, 0))
             return child_exited(awaited);
         watch_step("running, %.0f s", now - begin);
         trial_observe(trial, usage_sample(trial->child.tree));
-        // Often at first, for short commands; later seldom enough not to disturb.
-        pause = fmin(2 * pause, fmax(0.2, 50 * (watch_now() - now)));
+        pause = fmin(2 * pause, fmax(USUAL_PAUSE, (watch_now() - now) / SAMPLING_SHARE));
     }
     return true;
 }
@@ -40,8 +46,8 @@ void trial_batch(struct trial *trial) {
     double limit = trial->plan->load.timed ? trial->plan->load.timeout : INFINITY;
     if (!trial_follow(trial, child, limit))
         trial->fatal = text_format("the command did not end within %g s (--timeout)", limit);
-    if (!child_wait(child, 0.1))
-        child_stop(child, fmin(limit, 2));
+    if (!child_wait(child, STRAGGLER_SECONDS))
+        child_stop(child, fmin(limit, TRIAL_HURRIED_STOP));
 
     struct figures *figures = &trial->run.figures;
     figures->of[METRIC_SECONDS] = child_seconds(child);

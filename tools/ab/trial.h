@@ -5,6 +5,9 @@
 #include "tools/ab/result.h"
 #include "tools/measure/child.h"
 
+// The seconds that a command gets to obey SIGTERM when its trial is already over.
+enum { TRIAL_HURRIED_STOP = 2 };
+
 struct trial_plan {
     char **command;
     char *client; // the user's own load, as a shell command, or NULL

@@ -9,6 +9,9 @@
 // A client process that uses this much of a CPU cannot send faster.
 static const double SATURATED = 0.9;
 
+// Sides whose connections differ by this share of those asked for did different work.
+static const double UNEQUAL = 0.05;
+
 const char *const verdict_keys[] = {[VERDICT_NONE] = "not judged",
                                     [VERDICT_UNCLEAR] = "no clear difference",
                                     [VERDICT_CLIENT] = "the client was the bottleneck",
@@ -34,10 +37,9 @@ static bool saturated(const struct result *result, long connections, enum side s
     return median(result, connections, side, METRIC_CLIENT_BUSY) >= SATURATED;
 }
 
-// Sides that served different numbers of connections did different work.
 static bool unequal_work(const struct result *result, long connections) {
     return fabs(median(result, connections, NATIVE, METRIC_CONNECTIONS) -
-                median(result, connections, WEFT, METRIC_CONNECTIONS)) > 0.05 * (double)connections;
+                median(result, connections, WEFT, METRIC_CONNECTIONS)) > UNEQUAL * (double)connections;
 }
 
 static bool can_judge(const struct result *result, long connections, enum metric metric) {

@@ -11,8 +11,11 @@ static const char marker[] = "# The build fills the tables here.\n";
 #define FIELD(record, field)                                                                                 \
     printf("FIELDS['" #record "." #field "'] = (%zu, %zu)\n", offsetof(struct weft_##record, field),         \
            sizeof(__typeof__(((struct weft_##record *)0)->field)))
-#define CONSTANT(name, value) printf("CONSTANTS['%s'] = %ld\n", name, (long)(value))
 #define NAMES(table) print_names(#table, table, sizeof(table) / sizeof *(table))
+
+static void print_constant(const char *name, unsigned long value) {
+    printf("CONSTANTS['%s'] = %lu\n", name, value);
+}
 
 static void print_names(const char *table, const char *const names[], size_t count) {
     printf("NAMES['%s'] = [", table);
@@ -53,13 +56,14 @@ static void print_fields(void) {
 
 static void print_tables(void) {
     print_fields();
-    CONSTANT("magic", WEFT_MAGIC);
-    CONSTANT("layout", WEFT_LAYOUT);
-    CONSTANT("chunk", WEFT_CHUNK_GS);
-    CONSTANT("calls", WEFT_CALLS);
-    CONSTANT("root", sizeof(struct weft_root));
-    CONSTANT("g", sizeof(struct weft_g));
-    CONSTANT("m", sizeof(struct weft_m));
+    print_constant("magic", WEFT_MAGIC);
+    print_constant("layout", WEFT_LAYOUT);
+    print_constant("chunk", WEFT_CHUNK_GS);
+    print_constant("calls", WEFT_CALLS);
+    print_constant("call_name", CALL_NAME_SIZE);
+    print_constant("root", sizeof(struct weft_root));
+    print_constant("g", sizeof(struct weft_g));
+    print_constant("m", sizeof(struct weft_m));
     NAMES(status_names);
     NAMES(state_names);
     NAMES(reason_names);

@@ -1,3 +1,4 @@
+# The gdb script, with the records' layout filled in.
 embed_layout = executable('embed-layout', 'embed_layout.c', include_directories: root)
 
 # gdb looks for a library's script under its auto-load directory, by the library's full path.

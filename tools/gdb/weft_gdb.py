@@ -16,9 +16,10 @@ NAMES: dict[str, list[str]] = {}
 
 REGISTERS = [field.removeprefix("g.regs.") for field in FIELDS if field.startswith("g.regs.")]
 PID_LIMIT = 1 << 22
-CALL_NAME_SIZE = 24
+POINTER_SIZE = 8
 DESCRIPTOR_REASONS = ("read", "write", "accept", "connect", "poll")
 STUB_JUMP = bytes.fromhex("65ff242500000000")  # jmp gs:[0], which follows lea rcx, [after the syscall]
+LEA_LENGTH, DISPLACEMENT_LENGTH, SYSCALL_LENGTH, STUB_REACH = 7, 4, 2, 128
 
 
 def read(address: int, size: int) -> bytes:
@@ -77,7 +78,7 @@ def living_gs(root: Record) -> Iterator[Record]:
     def addresses() -> Iterator[int]:
         yield root["main_g"]
         for number, first in enumerate(range(0, root["g_count"], CONSTANTS["chunk"])):
-            chunk = int.from_bytes(read(root["g_chunks"] + 8 * number, 8), "little")
+            chunk = int.from_bytes(read(root["g_chunks"] + POINTER_SIZE * number, POINTER_SIZE), "little")
             for index in range(min(CONSTANTS["chunk"], root["g_count"] - first)):
                 yield chunk + index * root["g_size"]
 
@@ -96,7 +97,7 @@ def find_gs(root: Record, words: list[str]) -> list[Record]:
 def describe(root: Record, g: Record) -> str:
     text = f'{g["id"]} "{safe_text(g.raw("name"))}" {g.word("state")}'
     if g.word("state") == "in-kernel" and g["call"] < CONSTANTS["calls"]:
-        name = safe_text(read(root["calls"] + g["call"] * root["call_size"], CALL_NAME_SIZE))
+        name = safe_text(read(root["calls"] + g["call"] * root["call_size"], CONSTANTS["call_name"]))
         return f"{text} in {name or 'syscall ' + str(g['call'])}"
     if g.word("state") != "parked":
         return text
@@ -110,14 +111,16 @@ def outside_stub(pc: int) -> int:
     """For a pc in one of Weft's stubs, the system call that the stub stands for, which has the same frame."""
     if gdb.solib_name(pc):
         return pc
+    start = pc - LEA_LENGTH
     try:
-        code = read(pc - 7, 128)
+        code = read(start, STUB_REACH)
     except gdb.GdbError:
         return pc
-    jump = code.find(STUB_JUMP, 7)
+    jump = code.find(STUB_JUMP, LEA_LENGTH)
     if jump < 0:
         return pc
-    return pc - 7 + jump + int.from_bytes(code[jump - 4:jump], "little", signed=True) - 2
+    displacement = int.from_bytes(code[jump - DISPLACEMENT_LENGTH:jump], "little", signed=True)
+    return start + jump + displacement - SYSCALL_LENGTH
 
 
 class FrameId:
@@ -143,7 +146,7 @@ class Detour:
         info = pending.create_unwind_info(FrameId(pc))
         for name, value in self.registers.items():
             register = pending.read_register(name).type
-            info.add_saved_register(name, gdb.Value(value.to_bytes(8, "little"), register))
+            info.add_saved_register(name, gdb.Value(value.to_bytes(POINTER_SIZE, "little"), register))
         return info
 
     def filter(self, frames: Iterator[Any]) -> Iterator[Any]:

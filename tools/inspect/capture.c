@@ -87,7 +87,7 @@ static void capture_settled(struct job *job) {
         if (is_settled(snapshot, g))
             job->early.stacks[i] = describe_stack(g->regs, g->tls);
     }
-    job->early.blocks[0] = copy_stacks(job->target, &job->early);
+    job->early.block = copy_stacks(job->target, &job->early);
 }
 
 static const struct stack *find_unmoved(const struct capture *early, const struct weft_g *g) {
@@ -110,7 +110,7 @@ static void capture_rest(struct pause *pause, void *context) {
             unmoved ? *unmoved
                     : describe_stack(find_registers(job->target, snapshot, &snapshot->gs[i]), g->tls);
     }
-    job->final.blocks[0] = copy_stacks(job->target, &job->final);
+    job->final.block = copy_stacks(job->target, &job->final);
 }
 
 struct capture capture_take(struct target *target) {
@@ -122,8 +122,8 @@ struct capture capture_take(struct target *target) {
     capture_settled(&job);
     int64_t pause_ns = pause_run(target, job.early.snapshot, capture_rest, &job);
     job.final.pause_ns = pause_ns;
-    job.final.blocks[1] = job.early.blocks[0];
-    job.early.blocks[0] = NULL;
+    job.final.early_block = job.early.block;
+    job.early.block = NULL;
     capture_free(&job.early);
     return job.final;
 }
@@ -131,6 +131,6 @@ struct capture capture_take(struct target *target) {
 void capture_free(struct capture *capture) {
     snapshot_free(capture->snapshot);
     free(capture->stacks);
-    free(capture->blocks[0]);
-    free(capture->blocks[1]);
+    free(capture->block);
+    free(capture->early_block);
 }

@@ -13,7 +13,7 @@ struct capture {
     struct snapshot *snapshot;
     struct stack *stacks; // one for each of the snapshot's Gs
     int64_t pause_ns;
-    char *blocks[2]; // what the copies point into
+    char *block, *early_block; // what the copies point into: those of this pass, and of the one before
 };
 
 // A live target is paused, briefly.

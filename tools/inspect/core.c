@@ -22,18 +22,24 @@ struct core {
     size_t file_count;
 };
 
-// A count and a page size, then a start, an end and a page offset for each file, then their paths.
+// A head, then an entry for each mapping, then their paths.
 static void read_file_note(struct target *target, const char *note, size_t size) {
-    uint64_t head[2], entry[3];
+    struct {
+        uint64_t count, page_size;
+    } head;
+    struct {
+        uint64_t start, end, first_page;
+    } entry;
     if (size <= sizeof head || note[size - 1] != '\0')
         return;
-    memcpy(head, note, sizeof head);
-    if (head[0] > (size - sizeof head) / sizeof entry)
+    memcpy(&head, note, sizeof head);
+    if (head.count > (size - sizeof head) / sizeof entry)
         return;
-    const char *path = note + sizeof head + head[0] * sizeof entry;
-    for (size_t i = 0; i < head[0] && path < note + size; i++, path += strlen(path) + 1) {
-        memcpy(entry, note + sizeof head + i * sizeof entry, sizeof entry);
-        struct mapping mapping = {.start = entry[0], .end = entry[1], .offset = entry[2] * head[1]};
+    const char *path = note + sizeof head + head.count * sizeof entry;
+    for (size_t i = 0; i < head.count && path < note + size; i++, path += strlen(path) + 1) {
+        memcpy(&entry, note + sizeof head + i * sizeof entry, sizeof entry);
+        struct mapping mapping = {
+            .start = entry.start, .end = entry.end, .offset = entry.first_page * head.page_size};
         mapping.may_hold_data = mapping.offset != 0;
         target_add_mapping(target, mapping, path);
     }

@@ -2,6 +2,7 @@
 #include "tools/inspect/metrics.h"
 
 #include "tools/array.h"
+#include "tools/inspect/machine.h"
 #include "tools/inspect/names.h"
 #include "tools/inspect/objects.h"
 #include "tools/inspect/process.h"
@@ -86,7 +87,7 @@ static void add_stacks(json_t *metrics, const struct target *target, const struc
     add(metrics, "stack_reserved_bytes", snapshot->root.stack_bytes_reserved);
     uint64_t *pointers = cli_allocated(calloc(snapshot->g_count + 1, sizeof *pointers));
     for (size_t i = 0; i < snapshot->g_count; i++)
-        pointers[i] = snapshot->gs[i].g.regs.rsp;
+        pointers[i] = machine_stack_pointer(&snapshot->gs[i].g.regs);
     qsort(pointers, snapshot->g_count, sizeof *pointers, compare_addresses);
     add(metrics, "stack_resident_bytes", process_resident_bytes(target, pointers, snapshot->g_count));
     free(pointers);

@@ -3,6 +3,8 @@
 
 #include "sched/tally.h"
 
+enum { CALL_NAME_SIZE = 24 }; // at the start of each row of the target's call table
+
 static const char *const status_names[] = {[WEFT_NO_THREADS_YET] = "no threads yet",
                                            [WEFT_ACTIVE] = "active",
                                            [WEFT_STOOD_DOWN] = "stood down",

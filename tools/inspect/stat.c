@@ -2,9 +2,9 @@
 #include "tools/cli.h"
 #include "tools/commands.h"
 #include "tools/inspect/metrics.h"
+#include "tools/measure/watch.h"
 
 #include <stdlib.h>
-#include <time.h>
 
 enum { OPTION_JSON = 256, OPTION_PROMETHEUS, OPTION_EVERY };
 
@@ -24,7 +24,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
         request->format = key;
         return 0;
     case OPTION_EVERY:
-        request->every = cli_seconds("--every", value, 0.01, 86400);
+        request->every = cli_seconds("--every", value, CLI_SHORTEST, CLI_LONGEST);
         return 0;
     default:
         return cli_parse_pid(key, value, state, &request->pid);
@@ -66,10 +66,8 @@ int stat_main(int argc, char **argv) {
     cli_parse(&argp, argc, argv, &request);
     struct target *target = target_open_process(request.pid);
     report(target, request.format);
-    time_t whole = (time_t)request.every;
-    struct timespec interval = {whole, (long)((request.every - (double)whole) * 1e9)};
     while (request.every > 0 && fflush(stdout) == 0) {
-        nanosleep(&interval, NULL);
+        watch_wait(-1, request.every);
         if (request.format != OPTION_JSON)
             putchar('\n');
         target_refresh(target);

@@ -13,7 +13,7 @@
 #include <wchar.h>
 
 enum { OPTION_EVERY = 256 };
-enum { BAR_WIDTH = 16, P_WIDTH = 40, NAME_WIDTH = 16 };
+enum { BAR_WIDTH = 16, P_WIDTH = 40, NAME_WIDTH = 16, SUMMARY_LINES = 4 };
 enum { FIRST_INTERVAL_MS = 200 }; // load takes two samples, and the screen is empty until then
 
 struct request {
@@ -83,7 +83,7 @@ static double load(const struct view *view, int64_t nanoseconds) {
     return MIN(per_second(view, nanoseconds) / 1e9, 1);
 }
 
-static int draw_summary(const struct view *view) {
+static void draw_summary(const struct view *view) {
     const struct tally *tally = &view->after->tally;
     char *command = process_command(view->target->tid);
     attron(A_BOLD);
@@ -99,7 +99,6 @@ static int draw_summary(const struct view *view) {
     put(3, 0, COLS, "each second: %.0f switches, %.0f steals, %.0f preemptions, %.0f hand-offs",
         rate(view, WEFT_COUNT_SWITCHES), rate(view, WEFT_COUNT_STEALS), rate(view, WEFT_COUNT_PREEMPTIONS),
         rate(view, WEFT_COUNT_HANDOFFS));
-    return 5;
 }
 
 static double p_load(const struct view *view, const struct p_copy *p) {
@@ -196,7 +195,8 @@ static bool show(struct view *view, int64_t due) {
     for (int key = ERR;;) {
         scroll_rows(view, key);
         erase();
-        draw_threads(view, draw_ps(view, draw_summary(view)));
+        draw_summary(view);
+        draw_threads(view, draw_ps(view, SUMMARY_LINES + 1));
         int64_t left = due - target_now(view->target);
         timeout((int)MAX(left / 1000000 + 1, 0));
         key = getch();

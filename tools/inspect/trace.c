@@ -44,7 +44,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
     struct request *request = state->input;
     switch (key) {
     case OPTION_SECONDS:
-        request->seconds = cli_seconds("--seconds", value, 0.01, 86400);
+        request->seconds = cli_seconds("--seconds", value, CLI_SHORTEST, CLI_LONGEST);
         return 0;
     case OPTION_EVENTS:
         request->max_events = cli_integer("--events", value, 1, MAX_EVENTS);

@@ -8,8 +8,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-enum { CALL_NAME_SIZE = 24 };
-
 char *words_status(const struct weft_root *root) {
     bool explained = root->status != WEFT_ACTIVE && *root->why;
     return text_format("%s%s%s", status_names[root->status], explained ? ": " : "",

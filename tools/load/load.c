@@ -18,10 +18,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum {
-    SPARE_FILES = 16, // what a process needs besides its connections
-    MAX_WORKERS = 256,
-};
+enum { SPARE_FILES = 16 }; // what a process needs besides its connections
 
 const struct load_error_name load_error_names[LOAD_ERRORS] = {
     [LOAD_REFUSED] = {"refused", "refused"},
@@ -36,8 +33,8 @@ struct crew {
     const struct load_observer *observer;
     long count;
     struct tally *tallies;
-    pid_t pids[MAX_WORKERS];
-    int channels[MAX_WORKERS];
+    pid_t pids[LOAD_MAX_WORKERS];
+    int channels[LOAD_MAX_WORKERS];
 };
 
 long load_allow_connections(long connections) {
@@ -45,7 +42,7 @@ long load_allow_connections(long connections) {
     getrlimit(RLIMIT_NOFILE, &limit);
     // A proxy has two sockets per connection, and a file server a socket and a file.
     limit.rlim_cur =
-        MAX(limit.rlim_cur, MIN(limit.rlim_max, (rlim_t)(3 * connections + MAX_WORKERS + SPARE_FILES)));
+        MAX(limit.rlim_cur, MIN(limit.rlim_max, (rlim_t)(3 * connections + LOAD_MAX_WORKERS + SPARE_FILES)));
     setrlimit(RLIMIT_NOFILE, &limit);
     return MAX((long)limit.rlim_cur - SPARE_FILES, 1);
 }
@@ -53,7 +50,7 @@ long load_allow_connections(long connections) {
 static long count_workers(const struct load_plan *plan) {
     long each = load_allow_connections(plan->connections);
     long needed = howmany(plan->connections, each);
-    long most = MIN(MAX_WORKERS, each); // the coordinator keeps a channel to each
+    long most = MIN(LOAD_MAX_WORKERS, each); // the coordinator keeps a channel to each
     if (needed > most)
         cli_fail(EXIT_FAILURE, "the limit on open files (`ulimit -Hn`) is too low for %ld connections",
                  plan->connections);

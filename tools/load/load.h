@@ -11,7 +11,7 @@
 
 #include <argp.h>
 
-enum { LOAD_MAX_CONNECTIONS = 2000000 };
+enum { LOAD_MAX_CONNECTIONS = 2000000, LOAD_MAX_WORKERS = 256 };
 
 enum load_protocol { LOAD_ECHO, LOAD_HTTP };
 enum load_mode { LOAD_CLOSED, LOAD_RATE, LOAD_IDLE, LOAD_CHURN };

@@ -22,15 +22,14 @@ enum {
     OPTION_PROCESSES,
 };
 
-enum { DEFAULT_SIZE = 64, DAY = 86400 };
+enum { DEFAULT_SIZE = 64, MAX_SIZE = 1 << 30, MAX_RATE = 100000000 };
 
 static const struct argp_option options[] = {
     {"port", OPTION_PORT, "P", 0, "The server's port on 127.0.0.1", 0},
     {"protocol", OPTION_PROTOCOL, "NAME", 0, "echo (the default) or http", 0},
     {"mode", OPTION_MODE, "NAME", 0,
      "closed (the default: every connection always has a request in flight), rate, idle (few have) or churn "
-     "(a "
-     "new connection per request)",
+     "(a new connection per request)",
      0},
     {"rate", OPTION_RATE, "N", 0, "Send N requests a second; implies --mode rate", 0},
     {"active", OPTION_ACTIVE, "N", 0,
@@ -87,7 +86,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
         plan->port = cli_integer("--port", value, 1, UINT16_MAX);
         break;
     case OPTION_TIMEOUT:
-        plan->timeout = cli_seconds("--timeout", value, 0.01, DAY);
+        plan->timeout = cli_seconds("--timeout", value, CLI_SHORTEST, CLI_LONGEST);
         plan->timed = true;
         break;
     case OPTION_PROTOCOL:
@@ -97,22 +96,22 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
         plan->mode = cli_choice("--mode", value, load_modes);
         break;
     case OPTION_RATE:
-        plan->rate = cli_integer("--rate", value, 1, 100000000);
+        plan->rate = cli_integer("--rate", value, 1, MAX_RATE);
         break;
     case OPTION_ACTIVE:
         plan->active = cli_integer("--active", value, 1, LOAD_MAX_CONNECTIONS);
         break;
     case OPTION_SIZE:
-        plan->size = cli_integer("--size", value, 2, 1L << 30);
+        plan->size = cli_integer("--size", value, 2, MAX_SIZE);
         break;
     case OPTION_PATH:
         plan->path = checked_path(value);
         break;
     case OPTION_DURATION:
-        plan->duration = cli_seconds("--duration", value, 0.01, DAY);
+        plan->duration = cli_seconds("--duration", value, CLI_SHORTEST, CLI_LONGEST);
         break;
     case OPTION_PROCESSES:
-        plan->processes = cli_integer("--processes", value, 1, 256);
+        plan->processes = cli_integer("--processes", value, 1, LOAD_MAX_WORKERS);
         break;
     default:
         return ARGP_ERR_UNKNOWN;

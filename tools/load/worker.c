@@ -26,6 +26,7 @@ enum {
     MIN_WINDOW = 4, // connections being opened at once: fits even a backlog of 5
     MAX_WINDOW = 256,
     MAX_FAILURES_IN_A_ROW = 256,
+    IDLE_RATIO = 100,               // connections for each request in flight
     CONNECTIONS_PER_SOURCE = 10000, // connect slows down once half of the ephemeral ports are taken
     CHURN_SOURCES = 64,             // closed connections keep their ports for a while
 };
@@ -280,7 +281,7 @@ static void begin_phase(struct worker *worker, enum phase phase) {
         worker->max_window = MAX_WINDOW;
         return;
     }
-    long active = share(worker, plan->active ? plan->active : MAX(plan->connections / 100, 1));
+    long active = share(worker, plan->active ? plan->active : MAX(plan->connections / IDLE_RATIO, 1));
     worker->window = worker->max_window = plan->mode == LOAD_IDLE ? active : worker->slots;
     worker->quota = LONG_MAX;
     worker->end = worker->begin + (phase == PHASE_MEASURE ? plan->duration : fmin(plan->duration / 5, 1));

@@ -7,6 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+// No measurement comes near this, and a double holds every whole number below it.
+static const double HUGE_FIGURE = 1e15;
+
 const struct metric_info metrics[METRICS] = {
     [METRIC_CONNECTIONS] = {"connections", "connections reached", UNIT_COUNT, MORE_IS_BETTER | HEADLINE},
     [METRIC_HELD] = {"held", "held to the end", UNIT_COUNT, MORE_IS_BETTER | PART | QUIET},
@@ -75,11 +78,11 @@ void metric_take_load(struct figures *figures, const struct load_result *load) {
 }
 
 static bool is_whole(double value) {
-    return fabs(value) < 1e15 && value == floor(value);
+    return fabs(value) < HUGE_FIGURE && value == floor(value);
 }
 
 bool metric_is_plausible(double value) {
-    return value >= 0 && value < 1e15;
+    return value >= 0 && value < HUGE_FIGURE;
 }
 
 void metric_round(struct figures *figures) {
@@ -110,7 +113,7 @@ enum metric metric_choose(const char *name, const char *text) {
 // Three significant digits, but never fewer than the whole part, whose digits are grouped.
 static struct shown show_number(double value, const char *suffix) {
     struct shown shown;
-    if (fabs(value) < 1000 || fabs(value) >= 1e15) {
+    if (fabs(value) < 1000 || fabs(value) >= HUGE_FIGURE) {
         snprintf(shown.text, sizeof shown.text, "%.*g%s", fabs(value) >= 999.5 ? 4 : 3, value, suffix);
         return shown;
     }

@@ -39,7 +39,7 @@ int watch_interrupted(void) {
     return interruption;
 }
 
-int watch_wait(int fd, double seconds) {
+bool watch_wait(int fd, double seconds) {
     return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, (int)(seconds * 1000)) > 0;
 }
 

@@ -17,6 +17,7 @@ enum {
     BACKLOG = 65535, // the kernel lowers it to net.core.somaxconn
     POLL_TIMEOUT_MS = 30000,
     RETRY_DELAY_US = 10000,
+    OWN_THREADS = 2, // main and the acceptor
 };
 
 struct connection {
@@ -204,6 +205,6 @@ int main(int argc, char **argv) {
     shutdown(listener, SHUT_RDWR);
     pthread_join(acceptor, NULL);
     close_connections();
-    printf("echo-server: %ld connections served, %ld threads at once\n", served, most_at_once + 2);
+    printf("echo-server: %ld connections served, %ld threads at once\n", served, most_at_once + OWN_THREADS);
     return 0;
 }
