@@ -9,10 +9,10 @@ TEST(both_sides_are_measured_at_each_level_and_saved) {
     RUN(0, AB "--connections 30,5 --rounds 2 --extract 'threads=([0-9]+) threads' -- $ECHO $PORT >live");
     json_t *result = parse_file("result.json");
     EXPECT_EQ(json_array_size(at(result, "rounds")), 4);
-    EXPECT_EQ(NUMBER(result, "rounds.0.native.kernel_threads"), 32);
-    EXPECT_EQ(NUMBER(result, "rounds.0.weft.threads"), 32);
-    EXPECT_EQ(NUMBER(result, "rounds.1.weft.held"), 5);
-    EXPECT(NUMBER(result, "rounds.0.native.context_switches_per_request") > 0);
+    EXPECT_EQ(number_at(result, "rounds.0.native.kernel_threads"), 32);
+    EXPECT_EQ(number_at(result, "rounds.0.weft.threads"), 32);
+    EXPECT_EQ(number_at(result, "rounds.1.weft.held"), 5);
+    EXPECT(number_at(result, "rounds.0.native.context_switches_per_request") > 0);
     RUN(0, "weft ab --from result.json | cmp - live");
 }
 
@@ -48,8 +48,8 @@ TEST(a_users_client_gives_its_figures) {
     RUN(0, "weft ab --port $PORT --rounds 1 --connections 7 --json result.json --load "
            "'printf \"     99%%%%  1.50ms\\n  ${CONNECTIONS}00 requests in 1s\\n\"' -- $ECHO $PORT");
     json_t *result = parse_file("result.json");
-    EXPECT_EQ(NUMBER(result, "rounds.0.weft.requests"), 700);
-    EXPECT_EQ(NUMBER(result, "rounds.0.weft.p99_us"), 1500);
+    EXPECT_EQ(number_at(result, "rounds.0.weft.requests"), 700);
+    EXPECT_EQ(number_at(result, "rounds.0.weft.p99_us"), 1500);
 }
 
 #define OWN_LOAD "weft ab --port $PORT --rounds 1 --json result.json --load 'cat report' "
@@ -66,13 +66,13 @@ static const struct {
 
 TEST(every_error_that_a_known_client_reports_is_counted, .rows = COUNT(client_reports)) {
     RUN(0, "echo '%s' >report; " OWN_LOAD "-- $ECHO $PORT", client_reports[row].report);
-    EXPECT_EQ(NUMBER(parse_file("result.json"), "rounds.0.weft.errors"), client_reports[row].errors);
+    EXPECT_EQ(number_at(parse_file("result.json"), "rounds.0.weft.errors"), client_reports[row].errors);
 }
 
 TEST(the_servers_output_is_not_taken_for_the_clients) {
     RUN(0, "echo '9 requests in 1s' >report; " OWN_LOAD
            "-- sh -c 'echo at most 50 requests in flight; exec $ECHO $PORT'");
-    EXPECT_EQ(NUMBER(parse_file("result.json"), "rounds.0.weft.requests"), 9);
+    EXPECT_EQ(number_at(parse_file("result.json"), "rounds.0.weft.requests"), 9);
 }
 
 static const struct {
@@ -86,25 +86,25 @@ static const struct {
 TEST(only_a_whole_word_is_a_unit_of_time, .rows = COUNT(times)) {
     RUN(0, "weft ab --rounds 1 --json result.json --extract 'p99_us=([0-9,]+)' -- echo '%s'",
         times[row].output);
-    EXPECT_EQ(NUMBER(parse_file("result.json"), "rounds.0.weft.p99_us"), times[row].microseconds);
+    EXPECT_EQ(number_at(parse_file("result.json"), "rounds.0.weft.p99_us"), times[row].microseconds);
 }
 
 TEST(every_group_of_a_pattern_is_added) {
     RUN(0, "weft ab --rounds 1 --json result.json --extract 'cpu_seconds=(.)user (.)system' "
            "--extract 'requests=(1)(1)(1)(1)(1)(1)(1)(1)(1)(1)(1)' -- echo 2user 3system 11111111111");
     json_t *result = parse_file("result.json");
-    EXPECT_EQ(NUMBER(result, "rounds.0.weft.cpu_seconds"), 5);
-    EXPECT_EQ(NUMBER(result, "rounds.0.weft.requests"), 11);
+    EXPECT_EQ(number_at(result, "rounds.0.weft.cpu_seconds"), 5);
+    EXPECT_EQ(number_at(result, "rounds.0.weft.requests"), 11);
 }
 
 TEST(a_daemon_is_measured_and_stopped) {
     RUN(0, AB "-- $FAULTY $PORT daemon");
-    EXPECT_EQ(NUMBER(parse_file("result.json"), "rounds.0.native.kernel_threads"), 5);
+    EXPECT_EQ(number_at(parse_file("result.json"), "rounds.0.native.kernel_threads"), 5);
 }
 
 TEST(the_whole_process_tree_is_counted) {
     RUN(0, AB "-- sh -c 'sleep 100 & $ECHO $PORT; wait'");
-    EXPECT_EQ(NUMBER(parse_file("result.json"), "rounds.0.native.kernel_threads"), 8);
+    EXPECT_EQ(number_at(parse_file("result.json"), "rounds.0.native.kernel_threads"), 8);
 }
 
 static const struct {
@@ -161,14 +161,14 @@ TEST(native_stopping_early_is_a_result) {
               "$ECHO $PORT'");
     EXPECT_IN(out, "native, in 1 of 1 rounds: stopped at ");
     EXPECT_IN(out, "ulimit -v (600000)");
-    EXPECT_EQ(NUMBER(parse_file("result.json"), "rounds.0.weft.held"), 200);
+    EXPECT_EQ(number_at(parse_file("result.json"), "rounds.0.weft.held"), 200);
 }
 
 TEST(rounds_before_a_failure_are_kept) {
     RUN(1, AB "--rounds 5 -- sh -c 'echo >>runs; [ $(wc -l <runs) -le 3 ] && exec $ECHO $PORT'");
     json_t *result = parse_file("result.json");
     EXPECT_EQ(json_array_size(at(result, "rounds")), 1);
-    EXPECT_IN(STRING(result, "stopped"), "before it listened");
+    EXPECT_IN(string_at(result, "stopped"), "before it listened");
 }
 
 static pid_t start_and_await_a_round(void) {
@@ -183,7 +183,7 @@ TEST(ctrl_c_reports_the_finished_rounds) {
     kill(pid, SIGINT);
     EXPECT_EQ(shell_finish(pid), 128 + SIGINT);
     EXPECT_IN(out, "Verdict:");
-    EXPECT_TEXT(STRING(parse_file("result.json"), "stopped"), "interrupted");
+    EXPECT_TEXT(string_at(parse_file("result.json"), "stopped"), "interrupted");
 }
 
 TEST(even_sigkill_leaves_no_process_and_a_sound_file) {

@@ -20,9 +20,9 @@ TEST(every_connection_has_a_thread_and_every_byte_comes_back, .rows = COUNT(mode
     EXPECT_EQ(shell_finish(server), 0);
     EXPECT_TEXT(errors, "");
     EXPECT_GE(field(out, "served,"), connections);
-    EXPECT_EQ(NUMBER(result, "held"), connections);
+    EXPECT_EQ(number_at(result, "held"), connections);
     const char *procs = getenv("GOMAXPROCS");
-    EXPECT_LE(NUMBER(result, "kernel_threads"),
+    EXPECT_LE(number_at(result, "kernel_threads"),
               14 + (procs ? strtol(procs, NULL, 10) : sysconf(_SC_NPROCESSORS_ONLN)));
 }
 

@@ -25,30 +25,30 @@ static const struct {
 
 TEST(every_shape_of_load_is_answered_and_measured, .rows = COUNT(shapes)) {
     json_t *result = load("$ECHO $PORT", 0, shapes[row].command);
-    EXPECT_EQ(NUMBER(result, "connections"), 20);
-    EXPECT_EQ(NUMBER(result, "held"), shapes[row].held);
-    EXPECT_EQ(NUMBER(result, "errors"), 0);
-    EXPECT(NUMBER(result, "cpu_us_per_request") > 0);
-    EXPECT(0 < NUMBER(result, "p50_us") && NUMBER(result, "p50_us") <= NUMBER(result, "p999_us"));
+    EXPECT_EQ(number_at(result, "connections"), 20);
+    EXPECT_EQ(number_at(result, "held"), shapes[row].held);
+    EXPECT_EQ(number_at(result, "errors"), 0);
+    EXPECT(number_at(result, "cpu_us_per_request") > 0);
+    EXPECT(0 < number_at(result, "p50_us") && number_at(result, "p50_us") <= number_at(result, "p999_us"));
 }
 
 TEST(processes_are_added_to_pass_the_file_limit) {
     json_t *result = load("$ECHO $PORT", 0, "ulimit -n 64; " LOAD "--connections 300 --pid $SERVER");
-    EXPECT_EQ(NUMBER(result, "held"), 300);
-    EXPECT_GE(NUMBER(result, "kernel_threads"), 302);
+    EXPECT_EQ(number_at(result, "held"), 300);
+    EXPECT_GE(number_at(result, "kernel_threads"), 302);
 }
 
 // The second of seven requests meets a pause of five intervals, which leaves the next four late by 400, 300,
 // 200 and 100 ms. Timed from when they were sent, six of the seven would look quick.
 TEST(fixed_rate_latency_counts_from_the_intended_time) {
     json_t *result = load("$FAULTY $PORT pauses", 0, LOAD "--connections 1 --rate 10 --duration 0.7");
-    EXPECT_EQ(NUMBER(result, "requests") + NUMBER(result, "unsent"), 7);
-    EXPECT(NUMBER(result, "p50_us") >= 90000 || NUMBER(result, "unsent") > 0);
+    EXPECT_EQ(number_at(result, "requests") + number_at(result, "unsent"), 7);
+    EXPECT(number_at(result, "p50_us") >= 90000 || number_at(result, "unsent") > 0);
 }
 
 TEST(one_wrong_bit_is_an_error) {
     json_t *result = load("$FAULTY $PORT corrupts", 1, LOAD "--connections 10");
-    EXPECT_EQ(NUMBER(result, "errors_by_kind.wrong_reply"), 1);
+    EXPECT_EQ(number_at(result, "errors_by_kind.wrong_reply"), 1);
 }
 
 TEST(nobody_listening_is_an_error) {
@@ -72,5 +72,5 @@ TEST(http_replies_are_checked, .rows = COUNT(replies)) {
     char server[200];
     snprintf(server, sizeof server, "$FAULTY $PORT %s '%s'", replies[row].behaviour, replies[row].reply);
     json_t *result = load(server, replies[row].error != NULL, LOAD "--connections 3 --protocol http");
-    EXPECT_EQ(NUMBER(result, replies[row].error ? replies[row].error : "connections"), 3);
+    EXPECT_EQ(number_at(result, replies[row].error ? replies[row].error : "connections"), 3);
 }

@@ -105,7 +105,7 @@ TEST(a_file_that_cannot_be_replaced_is_refused_before_the_rounds) {
 TEST(command_text_stays_text_in_json_and_on_a_terminal) {
     RUN(0, "weft ab --rounds 1 --json result.json -- true '%s'", HOSTILE);
     EXPECT_IN(out, "\"&\\x1b[2J\\xff");
-    EXPECT_IN(STRING(parse_file("result.json"), "command"), "<img src=x>\"&\\x1b[2J\\xff");
+    EXPECT_IN(string_at(parse_file("result.json"), "command"), "<img src=x>\"&\\x1b[2J\\xff");
     RUN(0, "sed 's/\"machine\": \"/&\\\\u001b/' result.json >edited; weft ab --from edited");
     EXPECT_IN(out, "Machine: \\x1bLinux");
 }

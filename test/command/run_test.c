@@ -5,9 +5,9 @@
 
 TEST(every_subcommand_has_help_with_an_example) {
     RUN(0, "names=$(weft --help | sed -n '/^Commands:/,/^$/s/^  \\([a-z]*\\) .*/\\1/p'); echo $names;"
-           "for name in $names; do weft $name --help | grep -A9 '^Example' | grep -q \"weft $name\" || exit "
-           "1; done");
-    EXPECT_IN(out, "run ab probe load");
+           "for name in $names; do "
+           "weft $name --help | grep -A9 '^Example' | grep -q \"weft $name\" || exit 1; done");
+    EXPECT_IN(out, "run ab probe load ps stat top stacks trace doctor");
 }
 
 TEST(version_is_printed) {

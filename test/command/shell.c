@@ -152,3 +152,17 @@ json_t *at(json_t *root, const char *path) {
     }
     return root;
 }
+
+double number_at(json_t *root, const char *path) {
+    json_t *value = at(root, path);
+    if (!json_is_number(value))
+        FAIL("%s is not a number", path);
+    return json_number_value(value);
+}
+
+const char *string_at(json_t *root, const char *path) {
+    const char *text = json_string_value(at(root, path));
+    if (!text)
+        FAIL("%s is not a string", path);
+    return text;
+}

@@ -34,5 +34,5 @@ json_t *parse_file(const char *path);
 
 // Follows a path such as "rounds.0.weft.held", which must exist.
 json_t *at(json_t *root, const char *path);
-#define NUMBER(root, path) json_number_value(at(root, path))
-#define STRING(root, path) json_string_value(at(root, path))
+double number_at(json_t *root, const char *path);
+const char *string_at(json_t *root, const char *path);

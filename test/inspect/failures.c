@@ -45,16 +45,17 @@ TEST(another_layout) {
 }
 
 #define IN_ROOT(field)                                                                                       \
-    -1, offsetof(struct weft_root, field), sizeof(__typeof__(((struct weft_root *)0)->field))
+    NO_POINTER, offsetof(struct weft_root, field), sizeof(__typeof__(((struct weft_root *)0)->field))
 #define IN(pointer, record, field)                                                                           \
     offsetof(struct weft_root, pointer), offsetof(struct record, field),                                     \
         sizeof(__typeof__(((struct record *)0)->field))
 
-enum { ITSELF = -2 };
+enum { NO_POINTER = -1 };
+enum { ITSELF = -2 }; // as a value: the record's own address
 
 static const struct damage {
     const char *message;
-    long pointer; // where the root points to the record, or -1 for the root
+    long pointer; // where the root points to the record, or NO_POINTER for the root
     size_t offset, size;
     long value;
 } damages[] = {
@@ -83,7 +84,7 @@ TEST(corrupted, .rows = COUNT(damages), .row_name = damage_name) {
     struct subject subject = start_subject("");
     freeze(&subject);
     unsigned long record =
-        damage->pointer < 0 ? subject.root : peek(&subject, subject.root + damage->pointer);
+        damage->pointer == NO_POINTER ? subject.root : peek(&subject, subject.root + damage->pointer);
     poke(&subject, record + damage->offset, damage->value == ITSELF ? record : (unsigned long)damage->value,
          damage->size);
     expect_all_to_say(subject.pid, damage->message);
@@ -131,10 +132,4 @@ TEST(bad_arguments) {
     };
     for (size_t i = 0; i < COUNT(cases); i++)
         EXPECT_RESULT(shell("weft %s", cases[i][0]), 2, err, cases[i][1]);
-}
-
-TEST(help_has_an_example) {
-    static const char *const names[] = {"ps", "stat", "top", "stacks", "trace", "doctor"};
-    for (size_t i = 0; i < COUNT(names); i++)
-        EXPECT_RESULT(shell("weft %s --help", names[i]), 0, out, "Example:\n  weft ");
 }

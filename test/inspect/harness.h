@@ -7,6 +7,7 @@
 
 // What subject.c starts: READERS of one kind and seven others, of which LOCKERS block in the kernel.
 enum { READERS = 20, LOCKERS = 3, THREADS = 1 + READERS + 4 + LOCKERS };
+enum { DIVER_DEPTH = 40 }; // frames of `descend`
 
 // How the name of its sleeping thread must appear.
 #define ODD_NAME "\\x1b[2J\"\\\\x0a\\xff<\xc3\xa9>"

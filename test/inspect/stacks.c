@@ -36,7 +36,7 @@ static void expect_usual_stacks(json_t *report) {
     EXPECT_IN(calls_of(report, "waiter"), " waiter ");
     EXPECT_IN(calls_of(report, "locker"), " locker ");
     EXPECT_TEXT(text_at(group_named(report, "locker"), "reason"), "flock");
-    EXPECT_EQ(occurrences(calls_of(report, "diver"), " descend "), 40);
+    EXPECT_EQ(occurrences(calls_of(report, "diver"), " descend "), DIVER_DEPTH);
     EXPECT_IN(calls_of(report, "diver"), " descend diver ");
     EXPECT_IN(calls_of(report, "signalled"), " wait_for_byte wait_in_handler ");
     EXPECT_IN(calls_of(report, "signalled"), " signalled ");
@@ -191,7 +191,7 @@ static void expect_gdb_backtraces(struct result result) {
     EXPECT_EQ(occurrences(result.out, "\nThread "), THREADS + 1);
     EXPECT_EQ(occurrences(result.out, "\"reader\" parked in read on fd 100\n"), 2 * READERS);
     EXPECT_EQ(occurrences(result.out, " reader ("), READERS);
-    EXPECT_EQ(occurrences(result.out, " descend ("), 40);
+    EXPECT_EQ(occurrences(result.out, " descend ("), DIVER_DEPTH);
     EXPECT_IN(result.out, "\"" ODD_NAME "\" parked in sleep");
     EXPECT_IN(result.out, "in-kernel in flock");
     EXPECT_IN(result.out, " spinner (");

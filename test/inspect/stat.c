@@ -44,7 +44,7 @@ TEST(stat_counts_threads_and_explains_kernel_threads) {
     EXPECT_EQ(figure(stat, "gomaxprocs", NULL), 2);
     EXPECT_EQ(figure(stat, "kernel_threads", NULL), field(slurp("/proc/%d/status", subject.pid), "Threads:"));
     EXPECT_EQ(figure(stat, "kernel_threads_by_role", "blocked"), LOCKERS);
-    EXPECT_EQ(figure(stat, "handoffs_by_call", "flock") >= LOCKERS, true);
+    EXPECT_GE(figure(stat, "handoffs_by_call", "flock"), LOCKERS);
     EXPECT_EQ(figure(stat, "domains_by_cause", "start"), 1);
     EXPECT_GE(figure(stat, "switches", NULL), READERS);
     EXPECT_EQ(figure(stat, "stacks_in_use", NULL), THREADS);

@@ -138,7 +138,7 @@ TEST(dropped_events_are_reported) {
     OK(kill(tracer, SIGINT));
     EXPECT_EQ(finish_child(tracer), 0);
     EXPECT_GE(field(slurp("trace.json"), "\"dropped\":"), 1);
-    EXPECT_EQ(field(slurp("errors"), "trace.json; ") > 0, true);
+    EXPECT_GE(field(slurp("errors"), "trace.json; "), 1);
 }
 
 TEST(a_file_that_cannot_be_written_is_named) {
