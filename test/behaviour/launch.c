@@ -63,11 +63,3 @@ void expect_outcome(struct outcome outcome, const char *line, const char *errors
     expect_match(outcome.out, pattern);
     expect_match(outcome.err, errors);
 }
-
-long gomaxprocs(void) {
-    return field(getenv("GOMAXPROCS"), "");
-}
-
-void expect_few_kernel_threads(void) {
-    EXPECT_LE(kernel_threads(), gomaxprocs() + SPARE_THREADS);
-}

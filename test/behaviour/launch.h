@@ -21,8 +21,3 @@ void expect_match(const char *text, const char *pattern);
 void expect_line(const char *text, const char *pattern);
 // Fails unless the program succeeded, printed one matching line, and wrote what matches `errors` to stderr.
 void expect_outcome(struct outcome outcome, const char *line, const char *errors);
-
-// The most kernel threads that Weft may use beyond GOMAXPROCS, while none is blocked in the kernel.
-enum { SPARE_THREADS = 6 };
-long gomaxprocs(void);
-void expect_few_kernel_threads(void);

@@ -1,3 +1,4 @@
+# Programs that check what threads can observe, natively and under Weft.
 quiet = ['-Wno-unused-parameter'] # callbacks ignore most of theirs
 plugin = shared_module('plugin', 'plugin.c')
 static_tls_plugin = shared_module('static_tls_plugin', 'plugin.c', c_args: '-ftls-model=initial-exec')
@@ -80,7 +81,7 @@ endif
 
 paths = ['-DSUBJECT="@0@"'.format(subject.full_path()), '-DEARLY_THREAD="@0@"'.format(early_thread.full_path())]
 under_weft = declare_dependency(compile_args: paths, dependencies: behaviour,
-  link_with: static_library('launch', 'launch.c', c_args: paths, dependencies: support))
+  link_with: static_library('under_weft', 'few_threads.c', 'launch.c', c_args: paths, dependencies: support))
 
 foreach name, settings : {'weft_scheduler': ['1', '2', '8'], 'weft_settings': ['2'], 'weft_stand_down': ['2']}
   program = executable(name, name + '.c', dependencies: under_weft)

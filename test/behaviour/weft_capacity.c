@@ -1,5 +1,6 @@
 // Very many threads: parked, and blocked in the kernel.
-#include "test/behaviour/launch.h"
+#include "test/behaviour/few_threads.h"
+#include "test/support/support.h"
 
 #include <semaphore.h>
 #include <sys/file.h>

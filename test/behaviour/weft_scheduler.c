@@ -1,6 +1,6 @@
 // The scheduler's properties, seen only through /proc and what threads get to do.
 #include "test/behaviour/calls.h"
-#include "test/behaviour/launch.h"
+#include "test/behaviour/few_threads.h"
 #include "test/behaviour/routes.h"
 
 #include <poll.h>

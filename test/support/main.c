@@ -37,12 +37,6 @@ void test_fail(const char *file, int line, const char *format, ...) {
     abort();
 }
 
-void nap(long milliseconds) {
-    struct timespec left = {milliseconds / 1000, milliseconds % 1000 * 1000000};
-    while (clock_nanosleep(CLOCK_MONOTONIC, 0, &left, &left) == EINTR)
-        continue;
-}
-
 // Drops the handlers of Check's runner, and whatever was ignored or blocked by those who started it.
 static void start_clean(void) {
     sigset_t none;

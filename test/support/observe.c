@@ -1,29 +1,9 @@
-// Reads clocks, and the kernel's view of the process in /proc.
+// Reads the kernel's view of the process in /proc.
 #include "test/support/support.h"
 
 #include <dirent.h>
 #include <stdarg.h>
 #include <sys/utsname.h>
-
-enum { SECOND = 1000 * MS };
-
-long now(clockid_t clock) {
-    struct timespec time;
-    OK(clock_gettime(clock, &time));
-    return time.tv_sec * SECOND + time.tv_nsec;
-}
-
-struct timespec after(clockid_t clock, long milliseconds) {
-    long time = now(clock) + milliseconds * MS;
-    return (struct timespec){time / SECOND, time % SECOND};
-}
-
-void burn(long milliseconds) {
-    long end = now(CLOCK_THREAD_CPUTIME_ID) + milliseconds * MS;
-    while (now(CLOCK_THREAD_CPUTIME_ID) < end)
-        for (volatile int i = 0; i < 100000; i++)
-            continue;
-}
 
 const char *slurp(const char *format, ...) {
     // On the heap: as TLS it would add to the size of every thread.

@@ -26,7 +26,7 @@ enum { PAGE = 4096, MIB = 1 << 20, NOBODY = 65534 };
 enum { MS = 1000000 };   // in nanoseconds
 enum { FOREVER = 3600 }; // in seconds: longer than any test may take
 
-// Threads and children (tasks.c)
+// Threads (tasks.c)
 
 typedef long job(long argument);
 
@@ -60,20 +60,28 @@ long sleep_forever(long unused);
 long identity(long value);
 long raise_signal(long number);
 
+// Child processes (children.c)
+
 // Forks a child that exits with the job's result.
 pid_t start_child(job *run, long argument);
 // The child's exit code, or minus the signal that killed it.
 int finish_child(pid_t child);
 int in_child(job *run, long argument);
-bool is_root(void);
+
+// Memory (memory.c)
+
 void *shared_memory(size_t size);
+
+// Rights (rights.c)
+
+bool is_root(void);
+bool has_capability(int capability);
 // Sets the soft limit and returns the old one.
 rlim_t set_limit(int resource, rlim_t value);
 // Installs a seccomp filter on the calling thread under which one system call fails.
 void deny_call(int number, int error);
 // The same, but only when the argument at `index`, masked, has this value.
 void deny_call_if(int number, int index, unsigned mask, unsigned value, int error);
-bool has_capability(int capability);
 
 // Signals (signals.c)
 
@@ -126,12 +134,15 @@ void put(int fd, const char *text);
 long get_byte(long fd);
 long put_byte(long fd);
 
-// Clocks and /proc (observe.c)
+// Clocks (clocks.c)
 
 long now(clockid_t clock); // in nanoseconds
 struct timespec after(clockid_t clock, long milliseconds);
 // Computes until the calling thread has used this much more CPU.
 void burn(long milliseconds);
+
+// The kernel's view (observe.c)
+
 // The start of a file, valid until the thread's next call; NULL if it cannot be read.
 __attribute__((format(printf, 1, 2))) const char *slurp(const char *format, ...);
 // The number that follows `key`.
