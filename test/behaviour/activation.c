@@ -3,9 +3,7 @@
 #include "test/support/support.h"
 
 #include <poll.h>
-#include <sched.h>
 #include <sys/prctl.h>
-#include <sys/signalfd.h>
 
 #define FIRST .threadless = true
 
@@ -58,9 +56,7 @@ TEST(pending_signals_stay_pending, FIRST, .rows = COUNT(numbers)) {
 }
 
 TEST(a_mask_that_blocks_everything_is_kept_and_hinders_nothing, FIRST) {
-    sigset_t all;
-    sigfillset(&all);
-    OK(sigprocmask(SIG_SETMASK, &all, NULL));
+    block_every_signal();
     struct task *spinners = start_all(9, spin, 0);
     burn(20);
     nap(1);
@@ -70,16 +66,16 @@ TEST(a_mask_that_blocks_everything_is_kept_and_hinders_nothing, FIRST) {
         EXPECT(is_blocked(numbers[i]) && !is_pending(numbers[i]));
 }
 
-static char alternate[16 * PAGE];
+static char *alternate;
 static atomic_bool ran_on_alternate;
 
 static void note_stack(int number, siginfo_t *info, void *context) {
     char *frame = __builtin_frame_address(0);
-    ran_on_alternate = frame > alternate && frame < alternate + sizeof alternate;
+    ran_on_alternate = frame > alternate && frame < alternate + ALTERNATE_STACK_SIZE;
 }
 
 TEST(the_alternate_stack_is_kept, FIRST) {
-    OK(sigaltstack(&(stack_t){.ss_sp = alternate, .ss_size = sizeof alternate}, NULL));
+    alternate = use_alternate_stack(0);
     handle(SIGUSR1, note_stack, SA_ONSTACK);
     first_thread();
     OK(raise(SIGUSR1));
@@ -92,7 +88,7 @@ static void start_thread_in_handler(int number, siginfo_t *info, void *context) 
 }
 
 TEST(the_first_thread_can_be_made_in_a_handler, FIRST, .rows = 2) {
-    OK(sigaltstack(&(stack_t){.ss_sp = alternate, .ss_size = sizeof alternate}, NULL));
+    alternate = use_alternate_stack(0);
     handle(SIGUSR1, start_thread_in_handler, row ? SA_ONSTACK : 0);
     OK(raise(SIGUSR1));
     EXPECT(ran_on_alternate == row && !is_blocked(SIGUSR1));
@@ -108,12 +104,10 @@ TEST(descriptors_keep_their_modes_and_timeouts, FIRST) {
 }
 
 TEST(a_signalfd_and_a_timer_keep_working, FIRST) {
-    sigset_t set = only(SIGALRM);
-    block(SIGALRM);
-    int fd = MUST(signalfd(-1, &set, 0));
+    int fd = signal_descriptor(SIGALRM);
     ualarm(20000, 0);
     first_thread();
-    EXPECT_EQ(poll(&(struct pollfd){fd, POLLIN, 0}, 1, -1), 1);
+    EXPECT_EQ(await_readable(fd), POLLIN);
 }
 
 static long check_inheritance(long cpu) {
@@ -126,13 +120,10 @@ static long check_inheritance(long cpu) {
 }
 
 TEST(name_priority_affinity_and_cpu_time_are_kept, FIRST) {
-    cpu_set_t one;
     int cpu = sched_getcpu();
-    CPU_ZERO(&one);
-    CPU_SET(cpu, &one);
     burn(20);
-    OK(sched_setaffinity(0, sizeof one, &one) || setpriority(PRIO_PROCESS, 0, 19) ||
-       prctl(PR_SET_NAME, "early"));
+    pin_to_processor(cpu);
+    OK(setpriority(PRIO_PROCESS, 0, 19) || prctl(PR_SET_NAME, "early"));
     OK(in_thread(check_inheritance, cpu));
     OK(check_inheritance(cpu));
     EXPECT_GE(now(CLOCK_THREAD_CPUTIME_ID), 20 * MS);

@@ -3,8 +3,6 @@
 
 #include <linux/futex.h>
 #include <linux/sched.h>
-#include <sys/epoll.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 
 // Stand-ins for arguments that are only known as the test runs.
@@ -114,11 +112,8 @@ static long resolve(long argument) {
         return with_data(pipe_pair());
     case UNCONNECTED:
         return MUST(socket(AF_UNIX, SOCK_STREAM, 0));
-    case EPOLL: {
-        int epoll = MUST(epoll_create1(0));
-        OK(epoll_ctl(epoll, EPOLL_CTL_ADD, pipe_pair().far, &(struct epoll_event){.events = EPOLLOUT}));
-        return epoll;
-    }
+    case EPOLL:
+        return epoll_for(pipe_pair().far, EPOLLOUT);
     case PID:
         return getpid();
     case TID:
@@ -137,12 +132,8 @@ static long expect_efault(long row) {
     return 0;
 }
 
-static void *page_with(int protection) {
-    return mmap(NULL, PAGE, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-}
-
 TEST(a_bad_pointer_gives_efault_and_no_signal, .rows = COUNT(calls), .row_name = call_name) {
-    bad = page_with(PROT_NONE);
+    bad = private_memory(PAGE, PROT_NONE);
     OK(in_thread(expect_efault, row));
 
     record(SIGBUS, 0);
@@ -156,14 +147,14 @@ TEST(a_bad_pointer_gives_efault_and_no_signal, .rows = COUNT(calls), .row_name =
 }
 
 TEST(a_result_cannot_go_to_read_only_memory) {
-    void *page = page_with(PROT_READ);
+    void *page = private_memory(PAGE, PROT_READ);
     EXPECT_ERROR(syscall(SYS_rt_sigprocmask, SIG_BLOCK, NULL, page, SET), EFAULT);
     EXPECT_ERROR(syscall(SYS_futex, page, FUTEX_LOCK_PI_PRIVATE, 0, NULL), EFAULT);
     EXPECT_ERROR(syscall(SYS_poll, page, 1, 1), EFAULT);
 }
 
 TEST(clone3_checks_its_arguments) {
-    EXPECT(syscall(SYS_clone3, page_with(PROT_NONE), sizeof(struct clone_args)) == -1);
+    EXPECT(syscall(SYS_clone3, private_memory(PAGE, PROT_NONE), sizeof(struct clone_args)) == -1);
     EXPECT(errno == EFAULT || errno == ENOSYS); // Docker's filter gives ENOSYS
 }
 
@@ -173,7 +164,7 @@ static long read_into(long fd) {
 
 TEST(a_buffer_can_go_bad_while_its_call_waits) {
     struct pair pair = tcp_pair();
-    bad = page_with(PROT_READ | PROT_WRITE);
+    bad = private_memory(PAGE, PROT_READ | PROT_WRITE);
     struct task *reader = start_blocked(read_into, pair.near);
     OK(mprotect(bad, PAGE, PROT_NONE));
     put(pair.far, "a");
@@ -182,7 +173,7 @@ TEST(a_buffer_can_go_bad_while_its_call_waits) {
 }
 
 static long end_with_bad_robust_list(long unused) {
-    return syscall(SYS_set_robust_list, page_with(PROT_NONE), sizeof(struct robust_list_head));
+    return syscall(SYS_set_robust_list, private_memory(PAGE, PROT_NONE), sizeof(struct robust_list_head));
 }
 
 TEST(a_thread_can_end_with_a_bad_robust_list) {
@@ -191,7 +182,7 @@ TEST(a_thread_can_end_with_a_bad_robust_list) {
 
 TEST(a_handler_with_nowhere_to_run_is_a_crash, .signal = SIGSEGV) {
     enum { SIZE = 16 * PAGE };
-    void *stack = mmap(NULL, SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *stack = private_memory(SIZE, PROT_NONE);
     OK(sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = SIZE}, NULL));
     record(SIGUSR1, SA_ONSTACK);
     raise(SIGUSR1);

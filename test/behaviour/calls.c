@@ -4,7 +4,6 @@
 #include <linux/futex.h>
 #include <mqueue.h>
 #include <poll.h>
-#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/file.h>
 #include <sys/inotify.h>
@@ -71,17 +70,11 @@ STEP(arm_timerfd, OK(timerfd_settime(s->other, 0, &(struct itimerspec){.it_value
 STEP(block_wake_signal, block(WAKE_SIGNAL))
 STEP(send_wake_signal, OK(kill(getpid(), WAKE_SIGNAL)))
 
-static void open_signalfd(struct scene *s) {
-    sigset_t set = only(WAKE_SIGNAL);
-    block(WAKE_SIGNAL);
-    s->other = MUST(signalfd(-1, &set, 0));
-}
+STEP(open_signalfd, s->other = signal_descriptor(WAKE_SIGNAL))
 
 static void watch_pipe(struct scene *s) {
-    char path[64];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", s->pair.far);
     s->other = MUST(inotify_init());
-    MUST(inotify_add_watch(s->other, path, IN_MODIFY));
+    MUST(inotify_add_watch(s->other, descriptor_path(s->pair.far), IN_MODIFY));
 }
 
 // Writing
@@ -135,8 +128,7 @@ static fd_set *just(int fd, fd_set *set) {
 
 #define READ_SET just(s->pair.near, &(fd_set){{0}})
 
-STEP(open_epoll, s->other = MUST(epoll_create1(0));
-     OK(epoll_ctl(s->other, EPOLL_CTL_ADD, s->pair.near, EVENT)))
+STEP(open_epoll, s->other = epoll_for(s->pair.near, EPOLLIN))
 BLOCK(do_poll, poll(READABLE, 1, -1))
 BLOCK(do_timed_poll, poll(READABLE, 1, FOREVER * 1000))
 BLOCK(do_ppoll, ppoll(READABLE, 1, LONG_TIME, NULL))
@@ -211,11 +203,6 @@ static void fork_reader(struct scene *s) {
     }
 }
 
-static struct pair one_file_twice(void) {
-    int fd = temporary_file();
-    return (struct pair){fd, reopen(fd)};
-}
-
 // IPC objects outlive the process unless they are removed.
 static void remove_queue(__attribute__((unused)) int status, void *id) {
     msgctl(*(int *)id, IPC_RMID, NULL);
@@ -227,7 +214,6 @@ static void remove_semaphore(__attribute__((unused)) int status, void *id) {
 
 #define WRITE_LOCK (&(struct flock){.l_type = F_WRLCK})
 
-STEP(hold_flock, OK(flock(s->pair.far, LOCK_EX)))
 STEP(hold_record_lock, OK(fcntl(s->pair.far, F_OFD_SETLK, WRITE_LOCK)))
 STEP(close_holder, OK(close(s->pair.far)))
 STEP(open_queue, s->other = MUST(msgget(IPC_PRIVATE, 0600)), on_exit(remove_queue, &s->other))
@@ -304,8 +290,8 @@ const struct call calls[] = {
     {"pthread_cond_wait", NULL, NULL, do_cond_wait, signal_condition, PERSISTS | WAIT},
     {"waitpid", pipe_pair, fork_reader, do_waitpid, feed, SLOW_IO},
     {"waitid", pipe_pair, fork_reader, do_waitid, feed, SLOW_IO},
-    {"flock", one_file_twice, hold_flock, do_flock, close_holder, RESTARTS},
-    {"fcntl, F_OFD_SETLKW", one_file_twice, hold_record_lock, do_record_lock, close_holder, SLOW_IO},
+    {"flock", locked_file, NULL, do_flock, close_holder, RESTARTS},
+    {"fcntl, F_OFD_SETLKW", locked_file, hold_record_lock, do_record_lock, close_holder, SLOW_IO},
     {"msgrcv", NULL, open_queue, do_msgrcv, do_msgsnd, CANCELS},
     {"semop", NULL, open_semaphore, do_semop, raise_semaphore, 0},
     {"mq_receive", NULL, open_posix_queue, do_mq_receive, do_mq_send, SLOW_IO},

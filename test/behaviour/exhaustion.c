@@ -4,7 +4,6 @@
 
 #include <semaphore.h>
 #include <sys/file.h>
-#include <sys/mman.h>
 
 enum { FILE_LIMIT = 64, MOST_THREADS = 4000 };
 
@@ -97,7 +96,7 @@ TEST(pthread_create_gives_eagain_at_a_memory_limit, .rows = 2) {
        pthread_setattr_default_np(&attributes));
     pair = tcp_pair();
     struct task *reader = start_blocked(get_byte, pair.near);
-    long used = field(slurp("/proc/self/status"), row ? "VmData:" : "VmSize:") * 1024;
+    long used = own_status(row ? "VmData:" : "VmSize:") * 1024;
     rlim_t old = set_limit(resource, used + 200L * MIB);
     for (int round = 0; round < 2; round++) {
         int count = create_until_refused();
@@ -110,7 +109,7 @@ TEST(pthread_create_gives_eagain_at_a_memory_limit, .rows = 2) {
 }
 
 TEST(threads_start_under_an_address_space_limit_set_beforehand, .threadless = true) {
-    set_limit(RLIMIT_AS, field(slurp("/proc/self/status"), "VmSize:") * 1024 + 200L * MIB);
+    set_limit(RLIMIT_AS, own_status("VmSize:") * 1024 + 200L * MIB);
     int count = create_until_refused();
     EXPECT(count >= 1 && count < MOST_THREADS);
     release(count);
@@ -124,10 +123,6 @@ TEST(an_impossible_stack_gives_eagain) {
     expect_recovery();
 }
 
-static long mapping_limit(void) {
-    return field(slurp("/proc/sys/vm/max_map_count"), "");
-}
-
 static bool mappings_can_run_out(void) {
     return mapping_limit() <= 1 << 20;
 }
@@ -136,7 +131,7 @@ TEST(threads_survive_running_out_of_mappings, .needs = mappings_can_run_out, .se
     size_t size = (mapping_limit() + 2) * PAGE;
     pair = tcp_pair();
     struct task *reader = start_blocked(get_byte, pair.near);
-    char *memory = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *memory = private_memory(size, PROT_NONE);
     for (char *page = memory + PAGE; mprotect(page, PAGE, PROT_READ) == 0;)
         page += 2 * PAGE;
     EXPECT_EQ(errno, ENOMEM);
@@ -155,20 +150,19 @@ static rlim_t forbid_kernel_threads(void) {
 
 static long lock_after_gate(long fd) {
     wait_at_gate(NULL);
-    return flock(fd, LOCK_SH);
+    return take_shared_lock(fd);
 }
 
 TEST(blocked_threads_do_not_starve_the_holder_when_no_kernel_thread_can_be_made) {
     enum { WAITERS = 30 };
-    int holder = temporary_file();
-    OK(flock(holder, LOCK_EX));
+    struct pair file = locked_file();
     OK(sem_init(&gate, 0, 0));
-    struct task *waiters = start_all(WAITERS, lock_after_gate, reopen(holder));
+    struct task *waiters = start_all(WAITERS, lock_after_gate, file.near);
     forbid_kernel_threads();
     for (int i = 0; i < WAITERS; i++)
         OK(sem_post(&gate));
     nap(100);
-    OK(flock(holder, LOCK_UN));
+    OK(flock(file.far, LOCK_UN));
     OK(finish_all(waiters, WAITERS));
 }
 

@@ -3,7 +3,6 @@
 
 #include <limits.h>
 #include <linux/futex.h>
-#include <sys/mman.h>
 #include <sys/shm.h>
 
 static atomic_uint *words;
@@ -245,13 +244,13 @@ TEST(system_v_memory_wakes_across_processes) {
 }
 
 TEST(shared_memory_stays_shared_when_it_moves) {
-    void *target = mmap(NULL, PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *target = private_memory(PAGE, PROT_NONE);
     words = mremap(shared_memory(PAGE), PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, target);
     expect_wakes_across_processes();
 }
 
 TEST(private_memory_can_be_replaced_by_shared) {
-    words = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    words = private_memory(PAGE, PROT_READ | PROT_WRITE);
     OK(wake(0, 1));
     map_file(temporary_file(), words);
     expect_wakes_across_processes();

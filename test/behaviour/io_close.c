@@ -52,25 +52,13 @@ TEST(a_read_keeps_its_pipe, EVERY_WAY) {
     expect_read_keeps_old_file(row, pipe_pair());
 }
 
-static long write_a_megabyte(long fd) {
-    static const char bulk[MIB];
-    return write(fd, bulk, sizeof bulk);
-}
-
 TEST(a_half_done_write_keeps_its_file_and_then_lets_it_close, EVERY_WAY) {
-    char buffer[PAGE];
-    long total = 0;
     struct pair old = unix_pair(), new = unix_pair();
-    struct task *writer = start_blocked(write_a_megabyte, old.far);
+    struct task *writer = start_blocked(write_mebibyte, old.far);
     ways[row].replace(old.far, new.far);
-    for (long size; (size = MUST(read(old.near, buffer, sizeof buffer))) > 0;)
-        total += size;
-    EXPECT(total == MIB && finish(writer) == MIB);
-    EXPECT_ERROR(recv(new.near, buffer, 1, MSG_DONTWAIT), EAGAIN);
-}
-
-static long serve_one(long listener) {
-    return get_byte(MUST(accept(listener, NULL, NULL)));
+    EXPECT_EQ(read_to_end(old.near), MIB);
+    EXPECT_EQ(finish(writer), MIB);
+    EXPECT_ERROR(recv(new.near, &(char){0}, 1, MSG_DONTWAIT), EAGAIN);
 }
 
 TEST(an_accept_keeps_its_listener, EVERY_WAY) {
@@ -146,15 +134,9 @@ TEST(events_on_a_file_do_not_reach_the_next_holder_of_its_number) {
     OK(poll(&(struct pollfd){old.near, POLLIN, 0}, 1, 10));
 }
 
-static long poll_events(long fd) {
-    struct pollfd one = {fd, POLLIN, 0};
-    EXPECT_EQ(poll(&one, 1, -1), 1);
-    return one.revents;
-}
-
 TEST(a_poll_on_a_closed_descriptor_ends_with_pollnval) {
     struct pair pair = unix_pair();
-    struct task *poller = start_blocked(poll_events, pair.near);
+    struct task *poller = start_blocked(await_readable, pair.near);
     OK(close(pair.near));
     send(pair.far, "a", 1, MSG_NOSIGNAL);
     EXPECT_EQ(finish(poller), POLLNVAL);
@@ -174,13 +156,11 @@ TEST(a_childs_close_does_not_disturb_its_parent) {
 
 TEST(a_lingering_close_lets_other_threads_run) {
     struct pair pair = tcp_pair();
-    char buffer[PAGE];
     set_option(pair.far, SOL_SOCKET, SO_SNDBUF, MIB);
-    OK(setsockopt(pair.far, SOL_SOCKET, SO_LINGER, &(struct linger){1, FOREVER}, sizeof(struct linger)));
-    fill(pair.far);
+    set_linger(pair.far, FOREVER);
+    long sent = fill(pair.far);
     struct task *closer = start_blocked(close_descriptor, pair.far);
-    while (MUST(read(pair.near, buffer, sizeof buffer)) > 0)
-        continue;
+    EXPECT_EQ(read_to_end(pair.near), sent);
     OK(finish(closer));
 }
 

@@ -2,7 +2,6 @@
 #include "test/support/support.h"
 
 #include <poll.h>
-#include <sys/epoll.h>
 
 static struct pollfd fds[300];
 
@@ -157,32 +156,17 @@ TEST(select_refuses_a_closed_descriptor) {
     EXPECT_ERROR(select_all(-1), EINVAL);
 }
 
-static int watch(int epoll, int fd, unsigned events) {
-    OK(epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){events, {.fd = fd}}));
-    return epoll;
-}
-
-static int epoll_for(int fd, unsigned events) {
-    return watch(MUST(epoll_create1(0)), fd, events);
-}
-
-static long next_event(long epoll) {
-    struct epoll_event event;
-    EXPECT_EQ(epoll_wait(epoll, &event, 1, -1), 1);
-    return event.data.fd;
-}
-
 TEST(epoll_sees_a_descriptor_added_while_it_waits) {
     int epoll = MUST(epoll_create1(0)), fd = pipe_pair().far;
-    struct task *task = start_blocked(next_event, epoll);
-    watch(epoll, fd, EPOLLOUT);
+    struct task *task = start_blocked(next_epoll_event, epoll);
+    add_to_epoll(epoll, fd, EPOLLOUT);
     EXPECT_EQ(finish(task), fd);
 }
 
 TEST(an_edge_or_one_shot_event_comes_once, .rows = 2) {
     struct pair pair = tcp_pair();
     int epoll = epoll_for(pair.near, EPOLLIN | (row ? EPOLLET : EPOLLONESHOT));
-    struct task *task = start_blocked(next_event, epoll);
+    struct task *task = start_blocked(next_epoll_event, epoll);
     put(pair.far, "a");
     EXPECT_EQ(finish(task), pair.near);
     OK(epoll_wait(epoll, &(struct epoll_event){0}, 1, 2));
@@ -190,14 +174,14 @@ TEST(an_edge_or_one_shot_event_comes_once, .rows = 2) {
 
 TEST(a_level_event_wakes_every_waiter) {
     struct pair pair = pipe_pair();
-    struct task *tasks = start_all(10, next_event, epoll_for(pair.near, EPOLLIN));
+    struct task *tasks = start_all(10, next_epoll_event, epoll_for(pair.near, EPOLLIN));
     settle();
     put(pair.far, "a");
     EXPECT_EQ(finish_all(tasks, 10), 10 * pair.near);
 }
 
 static long wait_in_own_epoll(long fd) {
-    return next_event(epoll_for(fd, EPOLLIN));
+    return next_epoll_event(epoll_for(fd, EPOLLIN));
 }
 
 // The kernel allows a descriptor 500 paths through two levels of epoll.
@@ -205,7 +189,7 @@ TEST(hundreds_of_epolls_can_share_a_descriptor) {
     struct pair pair = pipe_pair();
     struct task *tasks = start_all(550, wait_in_own_epoll, pair.near);
     settle();
-    watch(epoll_for(pipe_pair().near, EPOLLIN), pair.near, EPOLLIN);
+    add_to_epoll(epoll_for(pipe_pair().near, EPOLLIN), pair.near, EPOLLIN);
     put(pair.far, "a");
     EXPECT_EQ(finish_all(tasks, 550), 550 * pair.near);
 }
@@ -217,7 +201,7 @@ TEST(an_epoll_that_has_been_waited_on_can_nest_to_the_kernels_depth) {
         OK(epoll_wait(epoll, &(struct epoll_event){0}, 1, 1));
         epoll = epoll_for(epoll, EPOLLIN);
     }
-    struct task *waiter = start(next_event, epoll), *poller = start_blocked(poll_readable, epoll);
+    struct task *waiter = start(next_epoll_event, epoll), *poller = start_blocked(poll_readable, epoll);
     put(pair.far, "a");
     MUST(finish(waiter));
     EXPECT_EQ(finish(poller), POLLIN);
@@ -230,24 +214,12 @@ TEST(epoll_wait_refuses_bad_arguments) {
     EXPECT_ERROR(epoll_wait(-1, &event, 1, -1), EBADF);
 }
 
-static long wait_for_one_event(long epoll) {
-    struct epoll_event event = {0};
-    EXPECT_EQ(epoll_wait((int)epoll, &event, 1, -1), 1);
-    return event.data.fd;
-}
-
-static int epoll_on(int fd) {
-    int epoll = (int)MUST(epoll_create1(0));
-    OK(epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, {.fd = fd}}));
-    return epoll;
-}
-
 TEST(epoll_wait_keeps_its_epoll_when_the_number_is_reused) {
     struct pair old = pipe_pair(), new = pipe_pair();
-    int epoll = epoll_on(old.near);
-    struct task *waiter = start_blocked(wait_for_one_event, epoll);
+    int epoll = epoll_for(old.near, EPOLLIN);
+    struct task *waiter = start_blocked(next_epoll_event, epoll);
     put(new.far, "n");
-    MUST(dup2(epoll_on(new.near), epoll));
+    MUST(dup2(epoll_for(new.near, EPOLLIN), epoll));
     settle();
     put(old.far, "o");
     EXPECT_EQ(finish(waiter), old.near);
@@ -264,7 +236,7 @@ static long select_with_a_signal_pending(long fd) {
 
 TEST(select_keeps_its_sets_while_a_blocked_signal_is_pending) {
     struct pair pair = pipe_pair();
-    struct task *waiter = start_blocked(select_with_a_signal_pending, epoll_on(pair.near));
+    struct task *waiter = start_blocked(select_with_a_signal_pending, epoll_for(pair.near, EPOLLIN));
     put(pair.far, "a");
     EXPECT_EQ(finish(waiter), 1);
 }

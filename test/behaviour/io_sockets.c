@@ -17,10 +17,6 @@ static void open_stream(int row) {
     pair = row ? unix_pair() : tcp_pair();
 }
 
-static long accept_one(long listener) {
-    return accept(listener, NULL, NULL);
-}
-
 // The kernel counts these timeouts in ticks, and may round a tick away.
 static void expect_timeout(job *call, int fd) {
     long began = now(CLOCK_MONOTONIC);
@@ -67,7 +63,7 @@ TEST(a_listeners_timeout_limits_accept_and_is_inherited) {
     set_timeout(listener, SO_RCVTIMEO, TIMEOUT);
     expect_timeout(accept_one, listener);
     dial(listener);
-    EXPECT_EQ(poll(&(struct pollfd){listener, POLLIN, 0}, 1, -1), 1);
+    await_readable(listener);
     expect_timeout(get_byte, MUST(accept_one(listener)));
 }
 
@@ -173,7 +169,7 @@ TEST(asking_for_absent_urgent_data_or_errors_does_not_wait) {
 TEST(a_reset_wakes_a_reader_with_its_error) {
     pair = tcp_pair();
     struct task *reader = start_blocked(get_byte, pair.near);
-    OK(setsockopt(pair.far, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger)));
+    set_linger(pair.far, 0);
     OK(close(pair.far));
     EXPECT_ERROR(finish(reader), ECONNRESET);
 }
@@ -202,10 +198,6 @@ TEST(a_reader_and_a_writer_wait_on_one_socket) {
     EXPECT(!is_done(reader));
     put(pair.far, "a");
     EXPECT_EQ(finish(reader), 'a');
-}
-
-static long serve_one(long listener) {
-    return get_byte(MUST(accept_one(listener)));
 }
 
 TEST(many_acceptors_each_take_one_connection) {
@@ -296,7 +288,7 @@ static void open_full_listener(void) {
     pair = (struct pair){loopback_socket(SOCK_STREAM), MUST(socket(AF_INET, SOCK_STREAM, 0))};
     OK(listen(pair.near, 0));
     dial(pair.near);
-    EXPECT_EQ(poll(&(struct pollfd){pair.near, POLLIN, 0}, 1, -1), 1);
+    await_readable(pair.near);
 }
 
 static long connect_pair(long unused) {
@@ -431,22 +423,17 @@ TEST(a_reset_that_cuts_msg_waitall_short_is_left_for_the_next_call, .rows = 2) {
     struct task *reader = row ? start_blocked(receive_all_of_four, pair.near) : NULL;
     put(pair.far, "ab");
     settle();
-    OK(setsockopt(pair.far, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger)));
+    set_linger(pair.far, 0);
     OK(close(pair.far));
     EXPECT_EQ(row ? finish(reader) : receive_all_of_four(pair.near), 2);
     EXPECT_ERROR(get_byte(pair.near), ECONNRESET);
-}
-
-static long write_a_mebibyte(long fd) {
-    static char bulk[MIB];
-    return write(fd, bulk, sizeof bulk);
 }
 
 TEST(progress_renews_a_unix_sockets_send_timeout) {
     pair = unix_pair();
     set_option(pair.far, SOL_SOCKET, SO_SNDBUF, 32 * 1024);
     set_timeout(pair.far, SO_SNDTIMEO, 500);
-    struct task *writer = start(write_a_mebibyte, pair.far);
+    struct task *writer = start(write_mebibyte, pair.far);
     for (char buffer[MIB / 16]; !is_done(writer); nap(50))
         recv(pair.near, buffer, sizeof buffer, MSG_DONTWAIT);
     EXPECT_EQ(finish(writer), MIB);

@@ -86,17 +86,14 @@ TEST(a_blocking_sendmsg_is_whole, .rows = 2, .row_name = kind_name) {
 }
 
 TEST(an_interrupted_write_reports_its_progress_despite_sa_restart, BUT_TERMINALS) {
-    char buffer[PAGE];
     open_pair(row);
     record(SIGUSR1, SA_RESTART);
     struct task *writer = start_blocked(write_bulk, pair.far);
     interrupt(writer, SIGUSR1);
-    long written = finish(writer), arrived = 0;
+    long written = finish(writer);
     EXPECT(written > 0 && written < BULK);
     OK(close(pair.far));
-    for (long size; (size = MUST(read(pair.near, buffer, sizeof buffer))) > 0;)
-        arrived += size;
-    EXPECT_EQ(arrived, written);
+    EXPECT_EQ(read_to_end(pair.near), written);
 }
 
 TEST(a_short_read_does_not_wait_for_more_or_hide_what_follows, EVERY_KIND) {
@@ -185,14 +182,6 @@ TEST(the_end_wakes_every_reader, BUT_TERMINALS) {
     settle();
     OK(close(pair.far));
     OK(finish_all(readers, 10));
-}
-
-static long read_to_end(long fd) {
-    char buffer[100];
-    long total = 0;
-    for (long size; (size = MUST(read(fd, buffer, sizeof buffer))) > 0;)
-        total += size;
-    return total;
 }
 
 TEST(the_end_is_seen_when_it_comes_with_the_last_data, BUT_TERMINALS) {
@@ -387,10 +376,9 @@ static long open_for_reading(long path) {
 }
 
 TEST(opening_a_fifo_waits_for_its_other_end) {
-    char path[64];
     pair = fifo_pair();
     OK(close(pair.far));
-    snprintf(path, sizeof path, "/proc/self/fd/%d", pair.near);
+    const char *path = descriptor_path(pair.near);
     struct task *reader = start_blocked(open_for_reading, (long)path);
     put(MUST(open(path, O_WRONLY)), "f");
     EXPECT_EQ(finish(reader), 'f');

@@ -1,7 +1,6 @@
 // Making processes, and replacing this one, from any thread.
 #include "test/support/support.h"
 
-#include <sched.h>
 #include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>

@@ -2,7 +2,6 @@
 #include "test/support/support.h"
 
 #include <dlfcn.h>
-#include <sys/mman.h>
 #include <xmmintrin.h>
 
 // Offsets into this are written out in the assembly below.
@@ -181,7 +180,7 @@ typedef long raw_call(long first, long second, long third, long number);
 
 static raw_call *generate_call(void) {
     static const unsigned char code[] = {0x48, 0x89, 0xc8, 0x0f, 0x05, 0xc3}; // mov %rcx, %rax; syscall; ret
-    void *page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *page = private_memory(PAGE, PROT_READ | PROT_WRITE);
     memcpy(page, code, sizeof code);
     OK(mprotect(page, PAGE, PROT_READ | PROT_EXEC));
     return (raw_call *)page;
@@ -197,9 +196,7 @@ static long use_generated_code(long fd) {
 }
 
 TEST(generated_code_can_make_calls_even_with_every_signal_blocked) {
-    sigset_t all;
-    sigfillset(&all);
-    OK(pthread_sigmask(SIG_SETMASK, &all, NULL));
+    block_every_signal();
     pair = tcp_pair();
     struct task *task = start_blocked(use_generated_code, pair.near);
     put(pair.far, "j");

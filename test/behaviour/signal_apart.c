@@ -1,9 +1,6 @@
 // Process signals beside threads that have a kernel thread to themselves.
 #include "test/support/support.h"
 
-#include <sys/epoll.h>
-#include <sys/time.h>
-
 // A runtime is likely to give a kernel thread of its own to a thread that has done one of these.
 static void have_a_child(void) {
     start_child(sleep_forever, 0);
@@ -21,11 +18,9 @@ static void (*const ways_apart[])(void) = {have_a_child, be_nice, time_own_cpu};
 static struct pair stream;
 
 static long poll_apart(long row) {
-    struct epoll_event event = {.events = EPOLLIN};
-    int epoll = MUST(epoll_create1(0));
-    OK(epoll_ctl(epoll, EPOLL_CTL_ADD, stream.near, &event));
+    int epoll = epoll_for(stream.near, EPOLLIN);
     ways_apart[row]();
-    return epoll_wait(epoll, &event, 1, -1);
+    return epoll_wait(epoll, &(struct epoll_event){0}, 1, -1);
 }
 
 TEST(an_ignored_signal_interrupts_nobody, .rows = COUNT(ways_apart)) {
@@ -40,15 +35,9 @@ TEST(an_ignored_signal_interrupts_nobody, .rows = COUNT(ways_apart)) {
     EXPECT_EQ(finish(task), 1);
 }
 
-static void tick_every_5_ms(void) {
-    record(SIGALRM, SA_RESTART);
-    OK(setitimer(ITIMER_REAL, &(struct itimerval){{0, 5000}, {0, 5000}}, NULL));
-}
-
 static long write_apart(long row) {
-    static char bulk[MIB];
     ways_apart[row]();
-    return write(stream.far, bulk, sizeof bulk);
+    return write_mebibyte(stream.far);
 }
 
 TEST(a_signal_that_main_takes_cuts_no_other_threads_write_short, .rows = COUNT(ways_apart)) {
@@ -77,7 +66,7 @@ static long read_apart(long row) {
 TEST(signals_that_main_takes_put_off_no_other_threads_timeout, .rows = COUNT(ways_apart), .seconds = 3) {
     stream = unix_pair();
     set_timeout(stream.near, SO_RCVTIMEO, 200);
-    tick_every_5_ms();
+    start_ticking(SA_RESTART);
     OK(in_thread(read_apart, row));
 }
 

@@ -5,7 +5,6 @@
 #include <execinfo.h>
 #include <semaphore.h>
 #include <setjmp.h>
-#include <sys/mman.h>
 #include <ucontext.h>
 
 enum { STACK_SIZE = 64 * 1024 };
@@ -91,12 +90,6 @@ TEST(a_handler_may_block_inside_a_blocked_call) {
     EXPECT_EQ(finish(reader), 'a');
 }
 
-static char *use_alternate_stack(int flags) {
-    char *stack = malloc(STACK_SIZE);
-    OK(sigaltstack(&(stack_t){.ss_sp = stack, .ss_flags = flags, .ss_size = STACK_SIZE}, NULL));
-    return stack;
-}
-
 static long alternate_flags(long unused) {
     stack_t stack;
     OK(sigaltstack(NULL, &stack));
@@ -118,7 +111,7 @@ static long runs_on_own_stack(long flags) {
     char *stack = use_alternate_stack(flags);
     OK(raise(SIGUSR1));
     EXPECT_EQ(alternate_flags(0), flags);
-    return frame > stack && frame < stack + STACK_SIZE;
+    return frame > stack && frame < stack + ALTERNATE_STACK_SIZE;
 }
 
 TEST(only_sa_onstack_handlers_use_the_alternate_stack, .rows = 2) {
@@ -182,7 +175,7 @@ TEST(a_stack_overflow_with_no_alternate_stack_is_fatal, .signal = SIGSEGV) {
 static char *volatile bad_address;
 
 static long touch_forbidden_page(long unused) {
-    bad_address = mmap(NULL, PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    bad_address = private_memory(PAGE, PROT_NONE);
     return *(volatile char *)bad_address;
 }
 

@@ -2,7 +2,6 @@
 #include "test/support/support.h"
 
 #include <poll.h>
-#include <sys/epoll.h>
 #include <sys/signalfd.h>
 
 // A runtime is likely to use SIGURG and SIGSYS itself; faults and SIGPIPE take another way than the rest.
@@ -270,12 +269,6 @@ TEST(each_queued_signal_wakes_one_waiter) {
     EXPECT(!is_pending(SIGRTMIN));
 }
 
-static int signal_descriptor(int number) {
-    sigset_t set = only(number);
-    block(number);
-    return MUST(signalfd(-1, &set, 0));
-}
-
 static long read_signal(long fd) {
     struct signalfd_siginfo info;
     EXPECT_EQ(read(fd, &info, sizeof info), sizeof info);
@@ -283,7 +276,7 @@ static long read_signal(long fd) {
 }
 
 static long poll_then_read_signal(long fd) {
-    EXPECT_EQ(poll(&(struct pollfd){fd, POLLIN, 0}, 1, -1), 1);
+    EXPECT_EQ(await_readable(fd), POLLIN);
     return read_signal(fd);
 }
 
@@ -301,11 +294,9 @@ TEST(signalfd_reads_a_signal_sent_to_the_reader, .rows = 2) {
 }
 
 TEST(signalfd_works_inside_epoll) {
-    int fd = signal_descriptor(SIGTERM), epoll = MUST(epoll_create1(0));
-    struct epoll_event event = {.events = EPOLLIN};
-    OK(epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event));
+    int fd = signal_descriptor(SIGTERM), epoll = epoll_for(fd, EPOLLIN);
     pid_t child = start_child(signal_parent, SIGTERM);
-    EXPECT_EQ(epoll_wait(epoll, &event, 1, -1), 1);
+    EXPECT_EQ(next_epoll_event(epoll), fd);
     EXPECT_EQ(read_signal(fd), SIGTERM);
     OK(finish_child(child));
 }

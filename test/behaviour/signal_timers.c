@@ -13,8 +13,7 @@ static timer_t arm(clockid_t clock, struct sigevent *event, long interval) {
 }
 
 TEST(an_interval_timer_interrupts_the_main_thread) {
-    record(SIGALRM, 0);
-    OK(setitimer(ITIMER_REAL, &(struct itimerval){{0, 5000}, {0, 5000}}, NULL));
+    start_ticking(0);
     EXPECT_ERROR(get_byte(pipe_pair().near), EINTR);
 }
 

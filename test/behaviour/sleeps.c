@@ -3,7 +3,6 @@
 
 #include <limits.h>
 #include <poll.h>
-#include <sys/epoll.h>
 
 enum { SPAN = 3 * MS + 300000 }; // no whole number of milliseconds
 

@@ -3,7 +3,6 @@
 
 #include <alloca.h>
 #include <linux/capability.h>
-#include <sys/mman.h>
 #include <ucontext.h>
 
 struct span {
@@ -150,24 +149,26 @@ static void *stack_is_resident(void *unused) {
     return (void *)(long)(resident & 1);
 }
 
+static void expect_new_stacks_locked(void) {
+    enum { SIZE = MIB / 4, MOST_RESIDENT = 200 * MIB };
+    pthread_attr_t attributes = sized(SIZE, PAGE);
+    EXPECT(run_with(&attributes, stack_is_resident, 0));
+    run_with(&attributes, use_whole_stack, SIZE);
+    EXPECT_LE(own_status("VmRSS:") * 1024, MOST_RESIDENT);
+}
+
 static bool may_lock_memory(void) {
     return has_capability(CAP_IPC_LOCK);
 }
 
 TEST(mlockall_locks_new_stacks_and_little_else, .rows = 2, .needs = may_lock_memory) {
-    pthread_attr_t attributes = sized(256 * 1024, PAGE);
     OK(mlockall(row ? MCL_CURRENT | MCL_FUTURE : MCL_FUTURE));
-    EXPECT(run_with(&attributes, stack_is_resident, 0));
-    run_with(&attributes, use_whole_stack, 256 * 1024);
-    EXPECT_LE(field(slurp("/proc/self/status"), "VmRSS:"), 200 * 1024);
+    expect_new_stacks_locked();
 }
 
 TEST(mlockall_before_the_first_thread_still_holds, .threadless = true, .needs = may_lock_memory) {
-    pthread_attr_t attributes = sized(256 * 1024, PAGE);
     OK(mlockall(MCL_CURRENT | MCL_FUTURE));
-    EXPECT(run_with(&attributes, stack_is_resident, 0));
-    run_with(&attributes, use_whole_stack, 256 * 1024);
-    EXPECT_LE(field(slurp("/proc/self/status"), "VmRSS:"), 200 * 1024);
+    expect_new_stacks_locked();
 }
 
 static ucontext_t caller, coroutine;

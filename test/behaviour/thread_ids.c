@@ -1,7 +1,6 @@
 // Thread ids, in every call that takes or gives one: signals, clocks, names, /proc and scheduling.
 #include "test/support/support.h"
 
-#include <sched.h>
 #include <sys/prctl.h>
 
 static long own_id(long unused) {
@@ -158,13 +157,6 @@ static cpu_set_t affinity(pid_t id) {
     return set;
 }
 
-static cpu_set_t this_processor(void) {
-    cpu_set_t set;
-    CPU_ZERO(&set);
-    CPU_SET(sched_getcpu(), &set);
-    return set;
-}
-
 static long has_affinity(long wanted) {
     cpu_set_t set = affinity(0);
     return CPU_EQUAL(&set, (cpu_set_t *)wanted) && CPU_ISSET(sched_getcpu(), &set);
@@ -176,7 +168,7 @@ static long wait_to_be_pinned(long wanted) {
 }
 
 TEST(affinity_is_set_for_one_thread_and_inherited) {
-    cpu_set_t all = affinity(0), one = this_processor();
+    cpu_set_t all = affinity(0), one = only_processor(sched_getcpu());
     struct task *task = start(wait_to_be_pinned, (long)&one);
     OK(pthread_setaffinity_np(task->thread, sizeof one, &one));
     EXPECT(finish(task));
@@ -188,7 +180,7 @@ static void *check_affinity(void *wanted) {
 }
 
 TEST(a_thread_can_be_created_pinned) {
-    cpu_set_t one = this_processor();
+    cpu_set_t one = only_processor(sched_getcpu());
     pthread_attr_t attributes;
     pthread_t thread;
     void *pinned = NULL;

@@ -6,10 +6,8 @@
 #include <linux/io_uring.h>
 #include <linux/landlock.h>
 #include <linux/userfaultfd.h>
-#include <sched.h>
 #include <sys/fsuid.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/personality.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -165,10 +163,6 @@ TEST(seteuid_can_go_back_and_forth, .needs = is_root) {
     }
 }
 
-static void *do_nothing(void *unused) {
-    return NULL;
-}
-
 TEST(a_late_filter_can_forbid_new_threads) {
     deny_call(SYS_clone3, ENOSYS);
     OK(in_thread(identity, 0));
@@ -217,7 +211,7 @@ TEST(threads_asleep_in_a_page_fault_let_others_run, .needs = has_userfaultfd) {
     static char contents[PAGE] __attribute__((aligned(PAGE))) = {3};
     struct uffd_msg message;
     int fd = open_userfaultfd();
-    long page = (long)mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    long page = (long)private_memory(PAGE, PROT_READ | PROT_WRITE);
     OK(ioctl(fd, UFFDIO_API, &(struct uffdio_api){.api = UFFD_API}));
     OK(ioctl(fd, UFFDIO_REGISTER,
              &(struct uffdio_register){.range = {page, PAGE}, .mode = UFFDIO_REGISTER_MODE_MISSING}));

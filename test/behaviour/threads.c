@@ -3,7 +3,6 @@
 
 #include <dlfcn.h>
 #include <locale.h>
-#include <sched.h>
 #include <threads.h>
 
 static _Thread_local long mine = 5;
@@ -182,12 +181,9 @@ static long check_processor(long unused) {
     cpu_set_t allowed;
     OK(sched_getaffinity(0, sizeof allowed, &allowed));
     for (int cpu = 0, tried = 0; cpu < CPU_SETSIZE && tried < 4; cpu++) {
-        cpu_set_t one;
         if (!CPU_ISSET(cpu, &allowed))
             continue;
-        CPU_ZERO(&one);
-        CPU_SET(cpu, &one);
-        OK(sched_setaffinity(0, sizeof one, &one));
+        pin_to_processor(cpu);
         nap(1);
         EXPECT_EQ(sched_getcpu(), cpu);
         tried++;

@@ -52,7 +52,7 @@ static long create_parked(pthread_t *threads, long wanted) {
         int error = pthread_create(&threads[count], NULL, wait_at_gate, (void *)count);
         if (error) {
             EXPECT(error == EAGAIN && !kernel_is_at_least(6, 13));
-            EXPECT_GE(count, field(slurp("/proc/sys/vm/max_map_count"), "") / 2 * 9 / 10);
+            EXPECT_GE(count, mapping_limit() / 2 * 9 / 10);
             return count;
         }
         if (count % 1000 == 100) // early, since native threads would use up the machine's process ids
@@ -101,19 +101,18 @@ static long affordable_kernel_threads(void) {
     return left_in_group("pids", most - in_use) / 3;
 }
 
-static long take_shared_lock(long fd) {
+static long arrive_and_lock(long fd) {
     arrived++;
-    return flock(fd, LOCK_SH);
+    return take_shared_lock(fd);
 }
 
 TEST(ten_thousand_threads_in_flock_do_not_starve_the_holder, .seconds = 300) {
     long count = least(10000, affordable_kernel_threads());
-    int holder = temporary_file();
+    struct pair file = locked_file();
     printf("%ld threads in flock\n", count);
-    OK(flock(holder, LOCK_EX));
-    struct task *waiters = start_all(count, take_shared_lock, reopen(holder));
+    struct task *waiters = start_all(count, arrive_and_lock, file.near);
     AWAIT(arrived == count);
     EXPECT_EQ(in_thread(identity, 1), 1);
-    OK(flock(holder, LOCK_UN));
+    OK(flock(file.far, LOCK_UN));
     OK(finish_all(waiters, count));
 }

@@ -4,7 +4,6 @@
 #include "test/behaviour/routes.h"
 
 #include <poll.h>
-#include <sched.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
 
@@ -231,20 +230,15 @@ TEST(an_idle_process_uses_no_cpu_and_never_switches) {
     OK(waitpid(child, NULL, WNOHANG));
 }
 
-static long take_shared_lock(long fd) {
-    return flock(fd, LOCK_SH);
-}
-
 TEST(surplus_kernel_threads_retire_but_never_the_leader, .seconds = 90) {
-    int holder = temporary_file();
-    OK(flock(holder, LOCK_EX));
-    struct task *waiters = start_all(CROWD, take_shared_lock, reopen(holder));
+    struct pair file = locked_file();
+    struct task *waiters = start_all(CROWD, take_shared_lock, file.near);
     AWAIT(kernel_threads() > CROWD);
-    OK(flock(holder, LOCK_UN));
+    OK(flock(file.far, LOCK_UN));
     OK(finish_all(waiters, CROWD));
     while (kernel_threads() > gomaxprocs() + SPARE_THREADS)
         nap(100);
-    reopen(holder); // through /proc/self/fd
+    reopen(file.far); // through /proc/self/fd
 }
 
 static long die_with_parent(long ready) {
@@ -262,13 +256,12 @@ static long fork_once_unlocked(long fd) {
 }
 
 TEST(a_retiring_kernel_thread_takes_no_child_with_it, .seconds = 90) {
-    int holder = temporary_file();
+    struct pair file = locked_file();
     children_ready = pipe_pair();
-    OK(flock(holder, LOCK_EX));
-    start_all(CROWD, take_shared_lock, reopen(holder));
-    start_all(3, fork_once_unlocked, reopen(holder));
+    start_all(CROWD, take_shared_lock, file.near);
+    start_all(3, fork_once_unlocked, file.near);
     AWAIT(kernel_threads() > CROWD + 3);
-    OK(flock(holder, LOCK_UN));
+    OK(flock(file.far, LOCK_UN));
     for (int i = 0; i < 3; i++)
         EXPECT_EQ(get_byte(children_ready.near), 'r');
     while (kernel_threads() > gomaxprocs() + SPARE_THREADS + 3)

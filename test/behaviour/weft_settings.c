@@ -1,8 +1,6 @@
 // Each setting, good and bad, as seen from outside the process.
 #include "test/behaviour/launch.h"
 
-#include <sched.h>
-
 #define RUN(...) launch((struct launch){__VA_ARGS__})
 #define TRACE "WEFT_DEBUG=schedtrace=10"
 
@@ -102,10 +100,7 @@ TEST(scheddetail_adds_a_line_for_each_p_m_and_g) {
 }
 
 static void use_one_processor(void) {
-    cpu_set_t one;
-    CPU_ZERO(&one);
-    CPU_SET(sched_getcpu(), &one);
-    OK(sched_setaffinity(0, sizeof one, &one));
+    pin_to_processor(sched_getcpu());
 }
 
 TEST(gomaxprocs_follows_the_affinity_mask_by_default) {

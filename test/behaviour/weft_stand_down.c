@@ -1,7 +1,6 @@
 // Where Weft cannot run, the program runs natively and one line says why. Lookalikes must not stop it.
 #include "test/behaviour/launch.h"
 
-#include <sys/mman.h>
 #include <sys/personality.h>
 #include <sys/prctl.h>
 
@@ -142,10 +141,6 @@ static void lack_guard_regions(void) {
 
 TEST(a_kernel_without_guard_regions_is_no_cause) {
     RUNS(.prepare = lack_guard_regions);
-}
-
-static long mapping_limit(void) {
-    return field(slurp("/proc/sys/vm/max_map_count"), "");
 }
 
 static bool mappings_are_few(void) {

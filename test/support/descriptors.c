@@ -1,10 +1,12 @@
-// Makes descriptors of every kind that can block. Sockets reach only the test's own, over loopback.
+// Makes and uses descriptors of every kind that can block. Sockets reach only the test's own, over loopback.
 #include "test/support/support.h"
 
 #include <mqueue.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <pty.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 struct pair pipe_pair(void) {
@@ -106,10 +108,34 @@ int message_queue(void) {
     return fd;
 }
 
+const char *descriptor_path(int fd) {
+    char *path = NULL;
+    MUST(asprintf(&path, "/proc/self/fd/%d", fd));
+    return path;
+}
+
 int reopen(int fd) {
-    char path[64];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-    return MUST(open(path, O_RDWR));
+    return MUST(open(descriptor_path(fd), O_RDWR));
+}
+
+struct pair locked_file(void) {
+    int holder = temporary_file();
+    OK(flock(holder, LOCK_EX));
+    return (struct pair){reopen(holder), holder};
+}
+
+void add_to_epoll(int epoll, int fd, unsigned events) {
+    OK(epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){events, {.fd = fd}}));
+}
+
+int epoll_for(int fd, unsigned events) {
+    int epoll = MUST(epoll_create1(0));
+    add_to_epoll(epoll, fd, events);
+    return epoll;
+}
+
+void set_linger(int fd, int seconds) {
+    OK(setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){true, seconds}, sizeof(struct linger)));
 }
 
 void set_option(int fd, int level, int name, int value) {
@@ -161,4 +187,41 @@ long get_byte(long fd) {
 
 long put_byte(long fd) {
     return write((int)fd, "x", 1);
+}
+
+long write_mebibyte(long fd) {
+    static const char bulk[MIB];
+    return write(fd, bulk, sizeof bulk);
+}
+
+long read_to_end(long fd) {
+    char buffer[PAGE];
+    long total = 0;
+    for (long size; (size = MUST(read(fd, buffer, sizeof buffer))) > 0;)
+        total += size;
+    return total;
+}
+
+long accept_one(long listener) {
+    return accept(listener, NULL, NULL);
+}
+
+long serve_one(long listener) {
+    return get_byte(MUST(accept_one(listener)));
+}
+
+long await_readable(long fd) {
+    struct pollfd one = {fd, POLLIN, 0};
+    EXPECT_EQ(poll(&one, 1, -1), 1);
+    return one.revents;
+}
+
+long next_epoll_event(long epoll) {
+    struct epoll_event event;
+    EXPECT_EQ(epoll_wait(epoll, &event, 1, -1), 1);
+    return event.data.fd;
+}
+
+long take_shared_lock(long fd) {
+    return flock(fd, LOCK_SH);
 }

@@ -3,14 +3,7 @@
 #include "test/support/support.h"
 
 #include <libgen.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/resource.h>
-#include <time.h>
-#include <unistd.h>
 
 enum { DEFAULT_SECONDS = 20 };
 
@@ -46,10 +39,6 @@ static void start_clean(void) {
     for (int number = 1; number < SIGRTMAX; number++)
         signal(number, SIG_DFL);
     set_limit(RLIMIT_CORE, 0);
-}
-
-static void *do_nothing(void *unused) {
-    return unused;
 }
 
 // A preloaded thread library takes over at the first thread.

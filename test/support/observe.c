@@ -35,8 +35,16 @@ long field(const char *text, const char *key) {
     return strtol(found + strlen(key), NULL, 10);
 }
 
+long own_status(const char *key) {
+    return field(slurp("/proc/self/status"), key);
+}
+
+long mapping_limit(void) {
+    return field(slurp("/proc/sys/vm/max_map_count"), "");
+}
+
 long kernel_threads(void) {
-    return field(slurp("/proc/self/status"), "Threads:");
+    return own_status("Threads:");
 }
 
 long sum_over_kernel_threads(pid_t process, long (*measure)(const char *status)) {

@@ -1,6 +1,9 @@
 // Installs handlers, records deliveries, and reads and changes the calling thread's mask.
 #include "test/support/support.h"
 
+#include <sys/signalfd.h>
+#include <sys/time.h>
+
 static struct {
     atomic_int count; // raised last, so that whoever sees it sees the rest
     pid_t taker;
@@ -51,6 +54,12 @@ void unblock(int number) {
     OK(pthread_sigmask(SIG_UNBLOCK, &set, NULL));
 }
 
+void block_every_signal(void) {
+    sigset_t all;
+    sigfillset(&all);
+    OK(pthread_sigmask(SIG_SETMASK, &all, NULL));
+}
+
 bool is_blocked(int number) {
     sigset_t set;
     OK(pthread_sigmask(SIG_BLOCK, NULL, &set));
@@ -61,6 +70,24 @@ bool is_pending(int number) {
     sigset_t set;
     OK(sigpending(&set));
     return sigismember(&set, number);
+}
+
+int signal_descriptor(int number) {
+    sigset_t set = only(number);
+    block(number);
+    return MUST(signalfd(-1, &set, 0));
+}
+
+char *use_alternate_stack(int flags) {
+    char *stack = malloc(ALTERNATE_STACK_SIZE);
+    OK(sigaltstack(&(stack_t){.ss_sp = stack, .ss_flags = flags, .ss_size = ALTERNATE_STACK_SIZE}, NULL));
+    return stack;
+}
+
+void start_ticking(int flags) {
+    static const struct timeval period = {.tv_usec = 5000};
+    record(SIGALRM, flags);
+    OK(setitimer(ITIMER_REAL, &(struct itimerval){period, period}, NULL));
 }
 
 void interrupt(struct task *task, int number) {

@@ -6,9 +6,12 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -59,6 +62,9 @@ void stop_spinning(void);
 long sleep_forever(long unused);
 long identity(long value);
 long raise_signal(long number);
+void *do_nothing(void *unused); // for pthread_create
+cpu_set_t only_processor(int processor);
+void pin_to_processor(int processor);
 
 // Child processes (children.c)
 
@@ -71,6 +77,7 @@ int in_child(job *run, long argument);
 // Memory (memory.c)
 
 void *shared_memory(size_t size);
+void *private_memory(size_t size, int protection);
 
 // Rights (rights.c)
 
@@ -85,6 +92,8 @@ void deny_call_if(int number, int index, unsigned mask, unsigned value, int erro
 
 // Signals (signals.c)
 
+enum { ALTERNATE_STACK_SIZE = 16 * PAGE };
+
 typedef void handler(int number, siginfo_t *info, void *context);
 
 void handle(int number, handler *function, int flags);
@@ -96,8 +105,15 @@ const siginfo_t *last_info(int number);
 sigset_t only(int number);
 void block(int number);
 void unblock(int number);
+void block_every_signal(void);
 bool is_blocked(int number);
 bool is_pending(int number);
+// Blocks the signal and opens a signalfd for it.
+int signal_descriptor(int number);
+// Gives the calling thread a new alternate stack, and returns its lowest address.
+char *use_alternate_stack(int flags);
+// Records a SIGALRM every 5 ms from now on.
+void start_ticking(int flags);
 // Signals the task until it ends, since one signal may come before its call.
 void interrupt(struct task *task, int number);
 
@@ -120,8 +136,14 @@ int tcp_listener(void);
 int connect_to(int fd, int listener);
 int dial(int listener);
 int temporary_file(void);
-int message_queue(void); // holds one message of one byte
-int reopen(int fd);      // the same file, but another open file description
+int message_queue(void);             // holds one message of one byte
+int reopen(int fd);                  // the same file, but another open file description
+const char *descriptor_path(int fd); // under /proc
+struct pair locked_file(void);       // one file opened twice; `far` holds an exclusive flock
+// An epoll that watches one descriptor, and gives that descriptor as the event's data.
+int epoll_for(int fd, unsigned events);
+void add_to_epoll(int epoll, int fd, unsigned events);
+void set_linger(int fd, int seconds);
 void set_option(int fd, int level, int name, int value);
 void set_timeout(int fd, int name, long milliseconds);
 void set_nonblocking(int fd, bool on);
@@ -133,6 +155,16 @@ void put(int fd, const char *text);
 // Jobs: one byte, or -1 with errno, or 0 at the end; the result of writing one byte.
 long get_byte(long fd);
 long put_byte(long fd);
+// Jobs: the result of one write of MIB bytes; the number of bytes before the end.
+long write_mebibyte(long fd);
+long read_to_end(long fd);
+// Jobs: the result of accept; the first byte of the next connection.
+long accept_one(long listener);
+long serve_one(long listener);
+// Jobs that wait with no timeout: poll's events; the descriptor in an epoll's next event; flock's result.
+long await_readable(long fd);
+long next_epoll_event(long epoll);
+long take_shared_lock(long fd);
 
 // Clocks (clocks.c)
 
@@ -147,6 +179,8 @@ void burn(long milliseconds);
 __attribute__((format(printf, 1, 2))) const char *slurp(const char *format, ...);
 // The number that follows `key`.
 long field(const char *text, const char *key);
+long own_status(const char *key); // a field of /proc/self/status
+long mapping_limit(void);
 long kernel_threads(void);
 // Adds up a measure of each kernel thread's status file.
 long sum_over_kernel_threads(pid_t process, long (*measure)(const char *status));

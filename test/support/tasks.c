@@ -1,8 +1,6 @@
 // Starts, watches and ends a test's threads.
 #include "test/support/support.h"
 
-#include <sched.h>
-
 static void *run_task(void *argument) {
     struct task *task = argument;
     __atomic_store_n(&task->id, gettid(), __ATOMIC_RELEASE);
@@ -106,4 +104,20 @@ long identity(long value) {
 
 long raise_signal(long number) {
     return raise((int)number);
+}
+
+void *do_nothing(void *unused) {
+    return unused;
+}
+
+cpu_set_t only_processor(int processor) {
+    cpu_set_t set;
+    CPU_ZERO(&set);
+    CPU_SET(processor, &set);
+    return set;
+}
+
+void pin_to_processor(int processor) {
+    cpu_set_t set = only_processor(processor);
+    OK(sched_setaffinity(0, sizeof set, &set));
 }
