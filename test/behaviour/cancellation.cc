@@ -1,4 +1,4 @@
-// Cancellation, exceptions and the C++ library's own use of threads and futexes.
+// Unwinding a thread's stack: cancellation, pthread_exit and exceptions.
 #include "test/support/support.h"
 
 #include <atomic>
@@ -7,9 +7,6 @@
 #include <stdexcept>
 #include <thread>
 #include <vector>
-
-// C++17 has no designated initialisers; g++ accepts them, but warns of the members that TEST leaves out.
-#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 
 namespace {
 
@@ -159,28 +156,6 @@ TEST(an_exception_in_flight_belongs_to_its_thread) {
         results[i] = std::async(std::launch::async, rethrow_after_sleeping, i);
     for (size_t i = 0; i < results.size(); i++)
         EXPECT_EQ(results[i].get(), i);
-}
-
-TEST(a_future_times_out_and_then_delivers) {
-    std::promise<int> promise;
-    std::future<int> future = promise.get_future();
-    EXPECT(future.wait_for(std::chrono::milliseconds(5)) == std::future_status::timeout);
-    std::thread setter([&] {
-        nap(5);
-        promise.set_value(9);
-    });
-    EXPECT_EQ(future.get(), 9);
-    setter.join();
-}
-
-long use_slow_static(long) {
-    static int value = (nap(20), ++destroyed);
-    return value;
-}
-
-TEST(a_static_is_initialised_once_while_others_wait) {
-    struct task *first = start(use_slow_static, 0), *second = start(use_slow_static, 0);
-    EXPECT_EQ(use_slow_static(0) + finish(first) + finish(second), 3);
 }
 
 } // namespace

@@ -19,7 +19,7 @@ static bool cores_stay_here(void) {
 
 static long crash_beside_other_threads(long unused) {
     set_limit(RLIMIT_CORE, CORE_LIMIT);
-    start_blocked(sleep_forever, 0);
+    start_sleeper();
     return in_thread(load_byte, BAD_ADDRESS);
 }
 

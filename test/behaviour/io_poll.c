@@ -214,17 +214,6 @@ TEST(epoll_wait_refuses_bad_arguments) {
     EXPECT_ERROR(epoll_wait(-1, &event, 1, -1), EBADF);
 }
 
-TEST(epoll_wait_keeps_its_epoll_when_the_number_is_reused) {
-    struct pair old = pipe_pair(), new = pipe_pair();
-    int epoll = epoll_for(old.near, EPOLLIN);
-    struct task *waiter = start_blocked(next_epoll_event, epoll);
-    put(new.far, "n");
-    MUST(dup2(epoll_for(new.near, EPOLLIN), epoll));
-    settle();
-    put(old.far, "o");
-    EXPECT_EQ(finish(waiter), old.near);
-}
-
 static long select_with_a_signal_pending(long fd) {
     block(SIGUSR1);
     OK(raise(SIGUSR1));

@@ -249,7 +249,7 @@ TEST(a_failed_exec_changes_nothing, FROM_ANY_THREAD) {
 static long list_descriptors(long with_threads) {
     OK(close_range(3, ~0U, 0));
     if (with_threads)
-        start_blocked(sleep_forever, 0);
+        start_sleeper();
     return execlp("sh", "sh", "-c", "set -- /proc/self/fd/*; exit $#", NULL);
 }
 

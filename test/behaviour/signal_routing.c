@@ -1,17 +1,5 @@
 // Masks, pending sets, and which thread takes which signal.
-#include "test/support/support.h"
-
-#include <poll.h>
-#include <sys/signalfd.h>
-
-// A runtime is likely to use SIGURG and SIGSYS itself; faults and SIGPIPE take another way than the rest.
-static const int numbers[] = {SIGUSR1, SIGTERM, SIGCHLD, SIGURG, SIGSYS, SIGSEGV, SIGPIPE, 40};
-
-static const char *number_name(int row) {
-    return strsignal(numbers[row]);
-}
-
-#define EVERY_KIND .rows = COUNT(numbers), .row_name = number_name
+#include "test/behaviour/signal_kinds.h"
 
 static long blocks(long number) {
     return is_blocked(number);
@@ -26,10 +14,6 @@ static long unblock_and_wait(long number) {
     unblock(number);
     AWAIT(deliveries(number));
     return gettid();
-}
-
-static long signal_parent(long number) {
-    return kill(getppid(), number);
 }
 
 TEST(a_mask_is_inherited_and_then_private, EVERY_KIND) {
@@ -105,7 +89,7 @@ static long signal_parent_on_cue(long number) {
 TEST(a_process_signal_prefers_the_main_thread, EVERY_KIND) {
     int number = numbers[row];
     record(number, SA_RESTART);
-    start_blocked(sleep_forever, 0);
+    start_sleeper();
     cue = pipe_pair();
     pid_t child = start_child(signal_parent_on_cue, number);
     put(cue.far, "x");
@@ -221,12 +205,6 @@ static void expect_next_value(int number, siginfo_t *info, void *context) {
     EXPECT_EQ(info->si_value.sival_int, next_value++);
 }
 
-static long queue_to_parent(long count) {
-    for (int i = 0; i < count; i++)
-        OK(sigqueue(getppid(), SIGRTMIN, (union sigval){.sival_int = i}));
-    return 0;
-}
-
 TEST(a_stream_of_real_time_signals_arrives_whole_and_in_order) {
     handle(SIGRTMIN, expect_next_value, SA_RESTART);
     pid_t child = start_child(queue_to_parent, 1000);
@@ -237,104 +215,8 @@ TEST(a_stream_of_real_time_signals_arrives_whole_and_in_order) {
     OK(finish_child(child));
 }
 
-static long wait_for(long number) {
-    sigset_t set = only(number);
-    return sigwaitinfo(&set, NULL);
-}
-
-TEST(sigwait_takes_a_signal_in_place_of_its_action, EVERY_KIND) {
-    int number = numbers[row];
-    block(number);
-    struct task *waiter = start_blocked(wait_for, number);
-    OK(pthread_kill(waiter->thread, number));
-    EXPECT_EQ(finish(waiter), number);
-    waiter = start_blocked(wait_for, number);
-    OK(in_child(signal_parent, number));
-    EXPECT_EQ(finish(waiter), number);
-}
-
-// Linux gives EINTR to a waiter that it woke for a signal which another then took.
-static long wait_in_competition(long number) {
-    return TEMP_FAILURE_RETRY(wait_for(number));
-}
-
-TEST(each_queued_signal_wakes_one_waiter) {
-    struct task *waiters[8];
-    block(SIGRTMIN);
-    for (size_t i = 0; i < COUNT(waiters); i++)
-        waiters[i] = start(wait_in_competition, SIGRTMIN);
-    OK(in_child(queue_to_parent, COUNT(waiters)));
-    for (size_t i = 0; i < COUNT(waiters); i++)
-        EXPECT_EQ(finish(waiters[i]), SIGRTMIN);
-    EXPECT(!is_pending(SIGRTMIN));
-}
-
-static long read_signal(long fd) {
-    struct signalfd_siginfo info;
-    EXPECT_EQ(read(fd, &info, sizeof info), sizeof info);
-    return info.ssi_signo;
-}
-
-static long poll_then_read_signal(long fd) {
-    EXPECT_EQ(await_readable(fd), POLLIN);
-    return read_signal(fd);
-}
-
-TEST(signalfd_reads_a_process_signal, EVERY_KIND) {
-    struct task *reader = start_blocked(poll_then_read_signal, signal_descriptor(numbers[row]));
-    OK(in_child(signal_parent, numbers[row]));
-    EXPECT_EQ(finish(reader), numbers[row]);
-}
-
-TEST(signalfd_reads_a_signal_sent_to_the_reader, .rows = 2) {
-    struct task *reader =
-        start_blocked(row ? poll_then_read_signal : read_signal, signal_descriptor(SIGUSR1));
-    OK(pthread_kill(reader->thread, SIGUSR1));
-    EXPECT_EQ(finish(reader), SIGUSR1);
-}
-
-TEST(signalfd_works_inside_epoll) {
-    int fd = signal_descriptor(SIGTERM), epoll = epoll_for(fd, EPOLLIN);
-    pid_t child = start_child(signal_parent, SIGTERM);
-    EXPECT_EQ(next_epoll_event(epoll), fd);
-    EXPECT_EQ(read_signal(fd), SIGTERM);
-    OK(finish_child(child));
-}
-
-static long wait_with_empty_mask(long how) {
-    sigset_t none;
-    sigemptyset(&none);
-    switch (how) {
-    case 0:
-        EXPECT_ERROR(sigsuspend(&none), EINTR);
-        break;
-    case 1:
-        EXPECT_ERROR(ppoll(NULL, 0, NULL, &none), EINTR);
-        break;
-    case 2:
-        EXPECT_ERROR(pselect(0, NULL, NULL, NULL, NULL, &none), EINTR);
-        break;
-    default:
-        EXPECT_ERROR(epoll_pwait(MUST(epoll_create1(0)), &(struct epoll_event){0}, 1, -1, &none), EINTR);
-    }
-    EXPECT(is_blocked(SIGUSR1));
-    return deliveries(SIGUSR1);
-}
-
-TEST(a_temporary_mask_lasts_for_the_call_and_its_handler, .rows = 4) {
-    record(SIGUSR1, SA_RESTART);
-    block(SIGUSR1);
-    OK(raise(SIGUSR1));
-    EXPECT_EQ(wait_with_empty_mask(row), 1);
-    OK(kill(getpid(), SIGUSR1));
-    EXPECT_EQ(wait_with_empty_mask(row), 2);
-    struct task *waiter = start_blocked(wait_with_empty_mask, row);
-    OK(in_child(signal_parent, SIGUSR1));
-    EXPECT_EQ(finish(waiter), 3);
-}
-
 TEST(a_default_action_ends_the_whole_process, .signal = SIGTERM) {
-    OK(pthread_kill(start_blocked(sleep_forever, 0)->thread, SIGTERM));
+    OK(pthread_kill(start_sleeper()->thread, SIGTERM));
     sleep_forever(0);
 }
 
@@ -380,7 +262,7 @@ TEST(urgent_data_raises_the_programs_sigurg) {
 TEST(sigio_goes_to_the_thread_that_owns_the_descriptor) {
     struct pair pair = pipe_pair();
     record(SIGIO, SA_RESTART);
-    struct f_owner_ex owner = {F_OWNER_TID, start_blocked(sleep_forever, 0)->id}, reported;
+    struct f_owner_ex owner = {F_OWNER_TID, start_sleeper()->id}, reported;
     OK(fcntl(pair.near, F_SETOWN_EX, &owner));
     OK(fcntl(pair.near, F_GETOWN_EX, &reported));
     EXPECT(reported.type == F_OWNER_TID && reported.pid == owner.pid);

@@ -106,7 +106,7 @@ static long sleep_checked(long milliseconds) {
 
 TEST(a_short_sleep_is_not_held_up_by_a_long_one) {
     struct task *tasks[100];
-    start_blocked(sleep_forever, 0);
+    start_sleeper();
     for (size_t i = 0; i < COUNT(tasks); i++)
         tasks[i] = start(sleep_checked, i * 37 % 50);
     for (size_t i = 0; i < COUNT(tasks); i++)

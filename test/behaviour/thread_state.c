@@ -5,9 +5,7 @@
 #include <linux/capability.h>
 #include <linux/io_uring.h>
 #include <linux/landlock.h>
-#include <linux/userfaultfd.h>
 #include <sys/fsuid.h>
-#include <sys/ioctl.h>
 #include <sys/personality.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -163,65 +161,6 @@ TEST(seteuid_can_go_back_and_forth, .needs = is_root) {
     }
 }
 
-TEST(a_late_filter_can_forbid_new_threads) {
-    deny_call(SYS_clone3, ENOSYS);
-    OK(in_thread(identity, 0));
-    deny_call(SYS_clone, EPERM);
-    EXPECT_EQ(pthread_create(&(pthread_t){0}, NULL, do_nothing, NULL), EPERM);
-    EXPECT_ERROR(fork(), EPERM);
-}
-
-static long read_under_filter(long fd) {
-    deny_call(SYS_recvfrom, EPERM);
-    deny_call(SYS_preadv2, EPERM);
-    EXPECT_ERROR(recv(fd, &(char){0}, 1, 0), EPERM);
-    return get_byte(fd);
-}
-
-TEST(a_late_filter_judges_the_call_that_the_program_made) {
-    struct pair pair = tcp_pair();
-    struct task *reader = start_blocked(read_under_filter, pair.near);
-    put(pair.far, "a");
-    EXPECT_EQ(finish(reader), 'a');
-}
-
-static long make_denied_call(long number) {
-    deny_call((int)number, EACCES);
-    EXPECT_ERROR(syscall(number, 0, 0, 0, 0), EACCES);
-    return 0;
-}
-
-TEST(a_late_filter_judges_calls_that_need_no_kernel, .rows = 3) {
-    OK(in_thread(make_denied_call, (long[]){SYS_sched_yield, SYS_nanosleep, SYS_rt_sigpending}[row]));
-}
-
-static int open_userfaultfd(void) {
-    return (int)syscall(SYS_userfaultfd, UFFD_USER_MODE_ONLY);
-}
-
-static bool has_userfaultfd(void) {
-    return close(open_userfaultfd()) == 0;
-}
-
-static long touch(long address) {
-    return *(volatile char *)address;
-}
-
-TEST(threads_asleep_in_a_page_fault_let_others_run, .needs = has_userfaultfd) {
-    static char contents[PAGE] __attribute__((aligned(PAGE))) = {3};
-    struct uffd_msg message;
-    int fd = open_userfaultfd();
-    long page = (long)private_memory(PAGE, PROT_READ | PROT_WRITE);
-    OK(ioctl(fd, UFFDIO_API, &(struct uffdio_api){.api = UFFD_API}));
-    OK(ioctl(fd, UFFDIO_REGISTER,
-             &(struct uffdio_register){.range = {page, PAGE}, .mode = UFFDIO_REGISTER_MODE_MISSING}));
-    struct task *touchers = start_all(10, touch, page);
-    nap(50);
-    EXPECT_EQ(read(fd, &message, sizeof message), sizeof message);
-    OK(ioctl(fd, UFFDIO_COPY, &(struct uffdio_copy){.dst = page, .src = (long)contents, .len = PAGE}));
-    EXPECT_EQ(finish_all(touchers, 10), 10 * 3);
-}
-
 // Such a ring takes requests only from the kernel thread that made it.
 static int open_single_issuer_ring(void) {
     return (int)syscall(SYS_io_uring_setup, 1,
@@ -248,20 +187,4 @@ static long own_a_ring(long unused) {
 
 TEST(an_io_uring_knows_its_thread, .needs = has_io_uring) {
     OK(finish_all(start_all(3, own_a_ring, 0), 3));
-}
-
-static atomic_bool main_has_slept;
-
-static long reschedule_main_until_it_has_slept(long unused) {
-    while (!main_has_slept)
-        EXPECT_ERROR(sched_setscheduler(getpid(), SCHED_OTHER, &(struct sched_param){1}), EINVAL);
-    return 0;
-}
-
-TEST(a_thread_runs_while_another_keeps_setting_its_priority) {
-    struct task *task = start(reschedule_main_until_it_has_slept, 0);
-    for (int i = 0; i < 5; i++)
-        nap(2);
-    main_has_slept = true;
-    OK(finish(task));
 }

@@ -177,26 +177,6 @@ TEST(a_library_loaded_late_gives_old_and_new_threads_their_own_variables, .rows 
     EXPECT_EQ(finish(new), 2);
 }
 
-static long check_processor(long unused) {
-    cpu_set_t allowed;
-    OK(sched_getaffinity(0, sizeof allowed, &allowed));
-    for (int cpu = 0, tried = 0; cpu < CPU_SETSIZE && tried < 4; cpu++) {
-        if (!CPU_ISSET(cpu, &allowed))
-            continue;
-        pin_to_processor(cpu);
-        nap(1);
-        EXPECT_EQ(sched_getcpu(), cpu);
-        tried++;
-    }
-    return 0;
-}
-
-// glibc answers from the thread's rseq area if that is registered.
-TEST(sched_getcpu_is_never_stale) {
-    OK(in_thread(check_processor, 0));
-    OK(check_processor(0));
-}
-
 static int add_one(void *counter) {
     return ++*(int *)counter;
 }

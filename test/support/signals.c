@@ -96,3 +96,9 @@ void interrupt(struct task *task, int number) {
         nap(2);
     }
 }
+
+long alternate_flags(__attribute__((unused)) long unused) {
+    stack_t stack;
+    OK(sigaltstack(NULL, &stack));
+    return stack.ss_flags;
+}

@@ -45,6 +45,7 @@ struct task {
 struct task *start(job *run, long argument);
 // Starts a task that must block, and returns once it has.
 struct task *start_blocked(job *run, long argument);
+struct task *start_sleeper(void); // blocked until it is cancelled
 bool is_done(const struct task *task);
 // Joins the task, and returns its result with its errno.
 long finish(struct task *task);
@@ -112,6 +113,7 @@ bool is_pending(int number);
 int signal_descriptor(int number);
 // Gives the calling thread a new alternate stack, and returns its lowest address.
 char *use_alternate_stack(int flags);
+long alternate_flags(long unused); // a job: the ss_flags of the caller's alternate stack
 // Records a SIGALRM every 5 ms from now on.
 void start_ticking(int flags);
 // Signals the task until it ends, since one signal may come before its call.

@@ -121,3 +121,7 @@ void pin_to_processor(int processor) {
     cpu_set_t set = only_processor(processor);
     OK(sched_setaffinity(0, sizeof set, &set));
 }
+
+struct task *start_sleeper(void) {
+    return start_blocked(sleep_forever, 0);
+}

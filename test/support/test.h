@@ -8,6 +8,8 @@
 #include <string.h>
 
 #ifdef __cplusplus
+// C++17 has no designated initialisers; g++ accepts them, but warns of the members that TEST leaves out.
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 extern "C" {
 #endif
 
