@@ -2,6 +2,7 @@
 #include "test/support/support.h"
 
 #include <poll.h>
+#include <sys/sendfile.h>
 
 static void by_close(int old, int new) {
     OK(close(old));
@@ -52,13 +53,84 @@ TEST(a_read_keeps_its_pipe, EVERY_WAY) {
     expect_read_keeps_old_file(row, pipe_pair());
 }
 
-TEST(a_half_done_write_keeps_its_file_and_then_lets_it_close, EVERY_WAY) {
-    struct pair old = unix_pair(), new = unix_pair();
-    struct task *writer = start_blocked(write_mebibyte, old.far);
-    ways[row].replace(old.far, new.far);
-    EXPECT_EQ(read_to_end(old.near), MIB);
-    EXPECT_EQ(finish(writer), MIB);
-    EXPECT_ERROR(recv(new.near, &(char){0}, 1, MSG_DONTWAIT), EAGAIN);
+// A terminal's other side gets EIO where the rest get the end of the file.
+static long count_until_closed(int fd) {
+    char buffer[PAGE];
+    long total = 0, size = 0;
+    while ((size = read(fd, buffer, sizeof buffer)) > 0)
+        total += size;
+    EXPECT(size == 0 || errno == EIO);
+    return total;
+}
+
+// `send` writes MIB bytes. It is caught half done, and then before its first byte.
+static void expect_write_keeps_old_file(int way, struct pair (*open_pair)(void), job *send) {
+    for (int starts_full = false; starts_full <= true; starts_full++) {
+        struct pair old = open_pair(), new = open_pair();
+        long ahead = starts_full ? fill(old.far) : 0;
+        struct task *writer = start_blocked(send, old.far);
+        ways[way].replace(old.far, new.far);
+        EXPECT_EQ(count_until_closed(old.near), ahead + MIB);
+        EXPECT_EQ(finish(writer), MIB);
+        put(old.far, "n");
+        EXPECT_EQ(get_byte(new.near), 'n'); // and none of the writer's zeros before it
+    }
+}
+
+TEST(a_write_keeps_its_socket_and_then_lets_it_close, EVERY_WAY) {
+    expect_write_keeps_old_file(row, unix_pair, write_mebibyte);
+}
+
+TEST(a_write_keeps_its_pipe_and_then_lets_it_close, EVERY_WAY) {
+    expect_write_keeps_old_file(row, pipe_pair, write_mebibyte);
+}
+
+TEST(a_write_keeps_its_fifo_and_then_lets_it_close, EVERY_WAY) {
+    expect_write_keeps_old_file(row, fifo_pair, write_mebibyte);
+}
+
+static struct pair terminal_output(void) {
+    struct pair pair = terminal_pair();
+    return (struct pair){.near = pair.far, .far = pair.near};
+}
+
+TEST(a_write_keeps_its_terminal_and_then_lets_it_close, EVERY_WAY) {
+    expect_write_keeps_old_file(row, terminal_output, write_mebibyte);
+}
+
+static int mebibyte_file;
+
+static long send_mebibyte_file(long fd) {
+    return sendfile(fd, mebibyte_file, &(off_t){0}, MIB);
+}
+
+static void expect_sendfile_keeps_old_socket(int way, struct pair (*open_pair)(void)) {
+    mebibyte_file = temporary_file();
+    OK(ftruncate(mebibyte_file, MIB));
+    expect_write_keeps_old_file(way, open_pair, send_mebibyte_file);
+}
+
+static struct pair narrow_tcp_pair(void) {
+    struct pair pair = tcp_pair();
+    set_option(pair.far, SOL_SOCKET, SO_SNDBUF, MIB / 16);
+    MUST(dup(
+        STDERR_FILENO)); // takes the number that the listener left, so that the next one closed is the lowest
+    return pair;
+}
+
+TEST(sendfile_keeps_its_socket_and_then_lets_it_close, EVERY_WAY) {
+    expect_sendfile_keeps_old_socket(row, unix_pair);
+    expect_sendfile_keeps_old_socket(row, narrow_tcp_pair);
+}
+
+static struct pair once_shared_pair(void) {
+    struct pair pair = unix_pair();
+    OK(in_child(identity, 0));
+    return pair;
+}
+
+TEST(sendfile_keeps_a_socket_that_another_process_has_had, EVERY_WAY) {
+    expect_sendfile_keeps_old_socket(row, once_shared_pair);
 }
 
 TEST(an_accept_keeps_its_listener, EVERY_WAY) {
