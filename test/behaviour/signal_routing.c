@@ -25,6 +25,27 @@ TEST(a_mask_is_inherited_and_then_private, EVERY_KIND) {
     EXPECT(in_thread(blocks, number));
 }
 
+static _Atomic unsigned long mask_at_birth;
+
+// The thread has no descriptor of glibc's, so it makes only a raw call, and one that cannot fail.
+static int note_mask(void *unused) {
+    unsigned long mask = 0;
+    syscall(SYS_rt_sigprocmask, SIG_BLOCK, NULL, &mask, sizeof mask);
+    mask_at_birth = mask;
+    return 0;
+}
+
+// pthread_create has the new thread set its own mask, and so hides what the thread was born with.
+TEST(a_thread_made_by_clone_is_born_with_its_creators_mask, EVERY_KIND) {
+    enum { THREAD = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM };
+    static char stack[16 * PAGE];
+    static _Atomic pid_t running = 1;
+    block(numbers[row]);
+    MUST(clone(note_mask, stack + sizeof stack, THREAD | CLONE_CHILD_CLEARTID, NULL, NULL, NULL, &running));
+    AWAIT(!running);
+    EXPECT_EQ(mask_at_birth, 1UL << (numbers[row] - 1));
+}
+
 TEST(sigkill_and_sigstop_cannot_be_blocked_or_caught) {
     block(SIGKILL);
     block(SIGSTOP);
