@@ -5,8 +5,6 @@
 #include <poll.h>
 #include <sys/prctl.h>
 
-#define FIRST .threadless = true
-
 static void first_thread(void) {
     EXPECT_EQ(in_thread(identity, 1), 1);
 }
@@ -19,7 +17,7 @@ TEST(threads_work_whichever_route_made_the_first, EVERY_ROUTE) {
     EXPECT_EQ(finish(reader), 'a');
 }
 
-TEST(a_process_has_one_kernel_thread_until_it_asks_for_more, FIRST) {
+TEST(a_process_has_one_kernel_thread_until_it_asks_for_more, .threadless = true) {
     timer_t timer;
     OK(timer_create(CLOCK_MONOTONIC, NULL, &timer));
     nap(1);
@@ -28,7 +26,7 @@ TEST(a_process_has_one_kernel_thread_until_it_asks_for_more, FIRST) {
 
 static const int numbers[] = {SIGUSR1, SIGURG, SIGSYS, SIGSEGV, SIGPIPE};
 
-TEST(handlers_are_kept, FIRST, .rows = COUNT(numbers)) {
+TEST(handlers_are_kept, .threadless = true, .rows = COUNT(numbers)) {
     struct sigaction before, later;
     record(numbers[row], SA_RESTART);
     OK(sigaction(numbers[row], NULL, &before));
@@ -38,13 +36,13 @@ TEST(handlers_are_kept, FIRST, .rows = COUNT(numbers)) {
     EXPECT(later.sa_sigaction == before.sa_sigaction && later.sa_flags == before.sa_flags);
 }
 
-TEST(ignored_signals_stay_ignored, FIRST, .rows = COUNT(numbers)) {
+TEST(ignored_signals_stay_ignored, .threadless = true, .rows = COUNT(numbers)) {
     signal(numbers[row], SIG_IGN);
     OK(in_thread(raise_signal, numbers[row]));
     EXPECT(signal(numbers[row], SIG_DFL) == SIG_IGN);
 }
 
-TEST(pending_signals_stay_pending, FIRST, .rows = COUNT(numbers)) {
+TEST(pending_signals_stay_pending, .threadless = true, .rows = COUNT(numbers)) {
     record(numbers[row], 0);
     block(numbers[row]);
     OK(raise(numbers[row]));
@@ -55,13 +53,13 @@ TEST(pending_signals_stay_pending, FIRST, .rows = COUNT(numbers)) {
     EXPECT_EQ(deliveries(numbers[row]), 2);
 }
 
-TEST(a_mask_that_blocks_everything_is_kept_and_hinders_nothing, FIRST) {
+TEST(a_mask_that_blocks_everything_is_kept_and_hinders_nothing, .threadless = true) {
     block_every_signal();
-    struct task *spinners = start_all(9, spin, 0);
+    struct task *spinners = start_all(MORE_THAN_PS, spin, 0);
     burn(20);
     nap(1);
     stop_spinning();
-    OK(finish_all(spinners, 9));
+    OK(finish_all(spinners, MORE_THAN_PS));
     for (size_t i = 0; i < COUNT(numbers); i++)
         EXPECT(is_blocked(numbers[i]) && !is_pending(numbers[i]));
 }
@@ -74,7 +72,7 @@ static void note_stack(int number, siginfo_t *info, void *context) {
     ran_on_alternate = frame > alternate && frame < alternate + ALTERNATE_STACK_SIZE;
 }
 
-TEST(the_alternate_stack_is_kept, FIRST) {
+TEST(the_alternate_stack_is_kept, .threadless = true) {
     alternate = use_alternate_stack(0);
     handle(SIGUSR1, note_stack, SA_ONSTACK);
     first_thread();
@@ -87,7 +85,7 @@ static void start_thread_in_handler(int number, siginfo_t *info, void *context) 
     note_stack(number, info, context);
 }
 
-TEST(the_first_thread_can_be_made_in_a_handler, FIRST, .rows = 2) {
+TEST(the_first_thread_can_be_made_in_a_handler, .threadless = true, .rows = 2) {
     alternate = use_alternate_stack(0);
     handle(SIGUSR1, start_thread_in_handler, row ? SA_ONSTACK : 0);
     OK(raise(SIGUSR1));
@@ -95,7 +93,7 @@ TEST(the_first_thread_can_be_made_in_a_handler, FIRST, .rows = 2) {
     first_thread();
 }
 
-TEST(descriptors_keep_their_modes_and_timeouts, FIRST) {
+TEST(descriptors_keep_their_modes_and_timeouts, .threadless = true) {
     struct pair quick = pipe_pair(), timed = tcp_pair();
     set_nonblocking(quick.near, true);
     set_timeout(timed.near, SO_RCVTIMEO, 10);
@@ -103,7 +101,7 @@ TEST(descriptors_keep_their_modes_and_timeouts, FIRST) {
     EXPECT_ERROR(in_thread(get_byte, timed.near), EAGAIN);
 }
 
-TEST(a_signalfd_and_a_timer_keep_working, FIRST) {
+TEST(a_signalfd_and_a_timer_keep_working, .threadless = true) {
     int fd = signal_descriptor(SIGALRM);
     ualarm(20000, 0);
     first_thread();
@@ -114,22 +112,22 @@ static long check_inheritance(long cpu) {
     char name[16];
     OK(prctl(PR_GET_NAME, name));
     EXPECT_TEXT(name, "early");
-    EXPECT_EQ(getpriority(PRIO_PROCESS, 0), 19);
+    EXPECT_EQ(getpriority(PRIO_PROCESS, 0), NICEST);
     EXPECT_EQ(sched_getcpu(), cpu);
     return 0;
 }
 
-TEST(name_priority_affinity_and_cpu_time_are_kept, FIRST) {
+TEST(name_priority_affinity_and_cpu_time_are_kept, .threadless = true) {
     int cpu = sched_getcpu();
     burn(20);
     pin_to_processor(cpu);
-    OK(setpriority(PRIO_PROCESS, 0, 19) || prctl(PR_SET_NAME, "early"));
+    OK(setpriority(PRIO_PROCESS, 0, NICEST) || prctl(PR_SET_NAME, "early"));
     OK(in_thread(check_inheritance, cpu));
     OK(check_inheritance(cpu));
     EXPECT_GE(now(CLOCK_THREAD_CPUTIME_ID), 20 * MS);
 }
 
-TEST(a_lock_held_across_the_first_thread_is_still_held, FIRST) {
+TEST(a_lock_held_across_the_first_thread_is_still_held, .threadless = true) {
     static pthread_mutex_t mutex = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
     OK(pthread_mutex_lock(&mutex));
     first_thread();
@@ -137,14 +135,14 @@ TEST(a_lock_held_across_the_first_thread_is_still_held, FIRST) {
     OK(pthread_mutex_unlock(&mutex));
 }
 
-TEST(the_first_thread_can_be_made_after_entering_an_empty_root, FIRST, .needs = is_root) {
+TEST(the_first_thread_can_be_made_after_entering_an_empty_root, .threadless = true, .needs = is_root) {
     char path[] = P_tmpdir "/root-XXXXXX";
     EXPECT(mkdtemp(path));
     OK(chdir(path) || rmdir(path) || chroot("."));
     first_thread();
 }
 
-TEST(the_first_thread_can_be_made_after_dropping_privileges, FIRST, .needs = is_root) {
+TEST(the_first_thread_can_be_made_after_dropping_privileges, .threadless = true, .needs = is_root) {
     OK(setuid(NOBODY));
     first_thread();
 }

@@ -7,13 +7,10 @@
 
 // Stand-ins for arguments that are only known as the test runs.
 enum { BAD = -1000, GOOD, BAD_VECTOR, READY, WRITABLE, PIPE, UNCONNECTED, EPOLL, PID, TID };
-enum { SET = 8 }; // the size of the kernel's signal set
 
-#define CALL(name, ...)                                                                                      \
+#define CALL(call, ...)                                                                                      \
     {                                                                                                        \
-#name "(" #__VA_ARGS__ ")", SYS_##name, {                                                            \
-            __VA_ARGS__                                                                                      \
-        }                                                                                                    \
+        .name = #call "(" #__VA_ARGS__ ")", .number = SYS_##call, .arguments = { __VA_ARGS__ }               \
     }
 
 static const struct {
@@ -39,12 +36,12 @@ static const struct {
     CALL(fcntl, READY, F_GETOWN_EX, BAD),
     CALL(poll, BAD, 1, -1),
     CALL(ppoll, 0, 0, BAD),
-    CALL(ppoll, 0, 0, 0, BAD, SET),
+    CALL(ppoll, 0, 0, 0, BAD, KERNEL_SIGSET_SIZE),
     CALL(select, 1, BAD),
     CALL(select, 0, 0, 0, 0, BAD),
     CALL(pselect6, 0, 0, 0, 0, 0, BAD),
     CALL(epoll_wait, EPOLL, BAD, 1, -1),
-    CALL(epoll_pwait, EPOLL, GOOD, 1, -1, BAD, SET),
+    CALL(epoll_pwait, EPOLL, GOOD, 1, -1, BAD, KERNEL_SIGSET_SIZE),
     CALL(epoll_pwait2, EPOLL, GOOD, 1, BAD),
     CALL(nanosleep, BAD),
     CALL(clock_nanosleep, CLOCK_MONOTONIC, 0, BAD),
@@ -59,19 +56,19 @@ static const struct {
     CALL(futex, BAD, FUTEX_LOCK_PI_PRIVATE),
     CALL(futex, BAD, FUTEX_UNLOCK_PI_PRIVATE),
     CALL(get_robust_list, 0, BAD, GOOD),
-    CALL(rt_sigaction, SIGUSR1, BAD, 0, SET),
-    CALL(rt_sigaction, SIGUSR1, 0, BAD, SET),
-    CALL(rt_sigprocmask, SIG_BLOCK, BAD, 0, SET),
-    CALL(rt_sigprocmask, SIG_BLOCK, 0, BAD, SET),
-    CALL(rt_sigpending, BAD, SET),
-    CALL(rt_sigsuspend, BAD, SET),
-    CALL(rt_sigtimedwait, BAD, 0, 0, SET),
-    CALL(rt_sigtimedwait, GOOD, 0, BAD, SET),
+    CALL(rt_sigaction, SIGUSR1, BAD, 0, KERNEL_SIGSET_SIZE),
+    CALL(rt_sigaction, SIGUSR1, 0, BAD, KERNEL_SIGSET_SIZE),
+    CALL(rt_sigprocmask, SIG_BLOCK, BAD, 0, KERNEL_SIGSET_SIZE),
+    CALL(rt_sigprocmask, SIG_BLOCK, 0, BAD, KERNEL_SIGSET_SIZE),
+    CALL(rt_sigpending, BAD, KERNEL_SIGSET_SIZE),
+    CALL(rt_sigsuspend, BAD, KERNEL_SIGSET_SIZE),
+    CALL(rt_sigtimedwait, BAD, 0, 0, KERNEL_SIGSET_SIZE),
+    CALL(rt_sigtimedwait, GOOD, 0, BAD, KERNEL_SIGSET_SIZE),
     CALL(rt_sigqueueinfo, PID, SIGUSR1, BAD),
     CALL(rt_tgsigqueueinfo, PID, TID, SIGUSR1, BAD),
     CALL(sigaltstack, BAD),
     CALL(sigaltstack, 0, BAD),
-    CALL(signalfd4, -1, BAD, SET),
+    CALL(signalfd4, -1, BAD, KERNEL_SIGSET_SIZE),
     CALL(sched_getaffinity, TID, 1024, BAD),
     CALL(sched_setaffinity, TID, 8, BAD),
     CALL(sched_setscheduler, TID, 0, BAD),
@@ -148,7 +145,7 @@ TEST(a_bad_pointer_gives_efault_and_no_signal, .rows = COUNT(calls), .row_name =
 
 TEST(a_result_cannot_go_to_read_only_memory) {
     void *page = private_memory(PAGE, PROT_READ);
-    EXPECT_ERROR(syscall(SYS_rt_sigprocmask, SIG_BLOCK, NULL, page, SET), EFAULT);
+    EXPECT_ERROR(syscall(SYS_rt_sigprocmask, SIG_BLOCK, NULL, page, KERNEL_SIGSET_SIZE), EFAULT);
     EXPECT_ERROR(syscall(SYS_futex, page, FUTEX_LOCK_PI_PRIVATE, 0, NULL), EFAULT);
     EXPECT_ERROR(syscall(SYS_poll, page, 1, 1), EFAULT);
 }

@@ -14,10 +14,11 @@ static raw_call *generate_call(void) {
 }
 
 static long use_generated_code(long fd) {
+    enum { NO_SUCH_CALL = 9999 };
     raw_call *call = generate_call();
     char byte = 0;
     EXPECT_EQ(call(0, 0, 0, SYS_gettid), gettid());
-    EXPECT_EQ(call(0, 0, 0, 9999), -ENOSYS);
+    EXPECT_EQ(call(0, 0, 0, NO_SUCH_CALL), -ENOSYS);
     EXPECT_EQ(call(fd, (long)&byte, 1, SYS_read), 1);
     return byte;
 }

@@ -51,7 +51,7 @@ static long one_unless(int error) {
 // Reading
 
 STEP(feed, put(s->pair.far, "\n"))
-STEP(limit_receiving, set_timeout(s->pair.near, SO_RCVTIMEO, FOREVER * 1000L))
+STEP(limit_receiving, set_timeout(s->pair.near, SO_RCVTIMEO, FOREVER_MS))
 BLOCK(do_read, read(s->pair.near, BYTE, 1))
 BLOCK(do_readv, readv(s->pair.near, VECTOR, 1))
 BLOCK(do_preadv2, preadv2(s->pair.near, VECTOR, 1, -1, 0))
@@ -81,7 +81,7 @@ static void watch_pipe(struct scene *s) {
 
 STEP(choke, fill(s->pair.far))
 STEP(relieve, drain(s->pair.near))
-STEP(choke_with_timeout, choke(s), set_timeout(s->pair.far, SO_SNDTIMEO, FOREVER * 1000L))
+STEP(choke_with_timeout, choke(s), set_timeout(s->pair.far, SO_SNDTIMEO, FOREVER_MS))
 // Before Linux 6.5 a full Unix socket still takes pages onto its last buffer.
 static void choke_with_file(struct scene *s) {
     choke(s);
@@ -130,12 +130,12 @@ static fd_set *just(int fd, fd_set *set) {
 
 STEP(open_epoll, s->other = epoll_for(s->pair.near, EPOLLIN))
 BLOCK(do_poll, poll(READABLE, 1, -1))
-BLOCK(do_timed_poll, poll(READABLE, 1, FOREVER * 1000))
+BLOCK(do_timed_poll, poll(READABLE, 1, FOREVER_MS))
 BLOCK(do_ppoll, ppoll(READABLE, 1, LONG_TIME, NULL))
 BLOCK(do_select, select(s->pair.near + 1, READ_SET, NULL, NULL, NULL))
 BLOCK(do_pselect, pselect(s->pair.near + 1, READ_SET, NULL, NULL, LONG_TIME, NULL))
 BLOCK(do_epoll_wait, epoll_wait(s->other, EVENT, 1, -1))
-BLOCK(do_epoll_pwait, epoll_pwait(s->other, EVENT, 1, FOREVER * 1000, NULL))
+BLOCK(do_epoll_pwait, epoll_pwait(s->other, EVENT, 1, FOREVER_MS, NULL))
 BLOCK(do_epoll_pwait2, epoll_pwait2(s->other, EVENT, 1, LONG_TIME, NULL))
 
 // Sleeping, and waiting for signals
@@ -145,7 +145,7 @@ BLOCK(do_pause, pause())
 BLOCK(do_empty_poll, poll(NULL, 0, -1))
 
 static long sleep_until(__attribute__((unused)) struct scene *s) {
-    struct timespec deadline = after(CLOCK_REALTIME, FOREVER * 1000L);
+    struct timespec deadline = after(CLOCK_REALTIME, FOREVER_MS);
     return one_unless(clock_nanosleep(CLOCK_REALTIME, TIMER_ABSTIME, &deadline, NULL));
 }
 
@@ -181,7 +181,7 @@ BLOCK(do_sem_wait, one_if(sem_wait(&s->semaphore), 0))
 BLOCK(do_mutex_lock, one_unless(pthread_mutex_lock(&s->mutex)))
 
 static long do_sem_timedwait(struct scene *s) {
-    struct timespec deadline = after(CLOCK_REALTIME, FOREVER * 1000L);
+    struct timespec deadline = after(CLOCK_REALTIME, FOREVER_MS);
     return one_if(sem_timedwait(&s->semaphore, &deadline), 0);
 }
 

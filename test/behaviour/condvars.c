@@ -52,18 +52,27 @@ TEST(a_mutex_is_busy_while_someone_waits_with_it) {
     OK(pthread_mutex_destroy(&mutex));
 }
 
-TEST(a_timeout_is_on_the_condvars_clock_or_the_calls, .rows = 4) {
-    clockid_t clock = row % 2 ? CLOCK_MONOTONIC : CLOCK_REALTIME;
+// pthread_cond_timedwait where the two agree, and pthread_cond_clockwait where they differ.
+static const struct {
+    clockid_t of_condvar, of_deadline;
+} clocks[] = {{CLOCK_REALTIME, CLOCK_REALTIME},
+              {CLOCK_MONOTONIC, CLOCK_MONOTONIC},
+              {CLOCK_MONOTONIC, CLOCK_REALTIME},
+              {CLOCK_REALTIME, CLOCK_MONOTONIC}};
+
+TEST(a_timeout_is_on_the_condvars_clock_or_the_calls, .rows = COUNT(clocks)) {
+    clockid_t clock = clocks[row].of_deadline;
     pthread_condattr_t attributes;
     OK(pthread_condattr_init(&attributes));
-    OK(pthread_condattr_setclock(&attributes, row == 1 || row == 2 ? CLOCK_MONOTONIC : CLOCK_REALTIME));
+    OK(pthread_condattr_setclock(&attributes, clocks[row].of_condvar));
     OK(pthread_cond_init(&condvar, &attributes));
     OK(pthread_mutex_lock(&mutex));
     long began = now(clock);
     struct timespec times[] = {after(clock, 20), {0, 0}, {-1, 0}, {0, -1}};
     for (size_t i = 0; i < COUNT(times); i++)
-        EXPECT_EQ(row < 2 ? pthread_cond_timedwait(&condvar, &mutex, &times[i])
-                          : pthread_cond_clockwait(&condvar, &mutex, clock, &times[i]),
+        EXPECT_EQ(clock == clocks[row].of_condvar
+                      ? pthread_cond_timedwait(&condvar, &mutex, &times[i])
+                      : pthread_cond_clockwait(&condvar, &mutex, clock, &times[i]),
                   times[i].tv_nsec < 0 ? EINVAL : ETIMEDOUT);
     EXPECT_GE(now(clock) - began, 20 * MS);
     unlock_own(NULL);

@@ -2,6 +2,7 @@
 #include "test/support/support.h"
 
 #include <elf.h>
+#include <sys/param.h>
 #include <sys/procfs.h>
 #include <sys/user.h>
 
@@ -37,16 +38,20 @@ static const char *crash_and_read_core(void) {
     return core;
 }
 
+static size_t padded(size_t size) {
+    return roundup(size, sizeof(Elf64_Word));
+}
+
 // The first note of each type is about the thread that crashed.
 static const void *first_note(const char *core, unsigned type) {
     const Elf64_Phdr *notes = (const Elf64_Phdr *)(core + ((const Elf64_Ehdr *)core)->e_phoff);
     EXPECT_EQ(notes->p_type, PT_NOTE);
     for (const char *at = core + notes->p_offset; at < core + notes->p_offset + notes->p_filesz;) {
         const Elf64_Nhdr *note = (const Elf64_Nhdr *)at;
-        const char *contents = at + sizeof *note + ((note->n_namesz + 3) & ~3U);
+        const char *contents = at + sizeof *note + padded(note->n_namesz);
         if (note->n_type == type)
             return contents;
-        at = contents + ((note->n_descsz + 3) & ~3U);
+        at = contents + padded(note->n_descsz);
     }
     FAIL("the core has no note of type %u", type);
 }

@@ -36,7 +36,7 @@ TEST(blocking_and_preemption_need_no_room_on_the_stack) {
     pair = tcp_pair();
     struct task *task = start_blocked(run_on_nearly_full_stack, 0);
     put(pair.far, "x");
-    for (int i = 0; i < 9; i++)
+    for (int i = 0; i < MORE_THAN_PS; i++)
         start(spin, 0);
     nap(60);
     stop_spinning();

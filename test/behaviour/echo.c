@@ -21,7 +21,7 @@ static long serve_with_read(long fd) {
 static long serve_with_poll(long fd) {
     set_nonblocking(fd, true);
     do
-        EXPECT_EQ(poll(&(struct pollfd){fd, POLLIN, 0}, 1, FOREVER * 1000), 1);
+        EXPECT_EQ(poll(&(struct pollfd){fd, POLLIN, 0}, 1, FOREVER_MS), 1);
     while (echo_once(fd) > 0);
     return close(fd);
 }

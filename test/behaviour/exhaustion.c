@@ -96,7 +96,7 @@ TEST(pthread_create_gives_eagain_at_a_memory_limit, .rows = 2) {
        pthread_setattr_default_np(&attributes));
     pair = tcp_pair();
     struct task *reader = start_blocked(get_byte, pair.near);
-    long used = own_status(row ? "VmData:" : "VmSize:") * 1024;
+    long used = own_status(row ? "VmData:" : "VmSize:") * KIB;
     rlim_t old = set_limit(resource, used + 200L * MIB);
     for (int round = 0; round < 2; round++) {
         int count = create_until_refused();
@@ -109,7 +109,7 @@ TEST(pthread_create_gives_eagain_at_a_memory_limit, .rows = 2) {
 }
 
 TEST(threads_start_under_an_address_space_limit_set_beforehand, .threadless = true) {
-    set_limit(RLIMIT_AS, own_status("VmSize:") * 1024 + 200L * MIB);
+    set_limit(RLIMIT_AS, own_status("VmSize:") * KIB + 200L * MIB);
     int count = create_until_refused();
     EXPECT(count >= 1 && count < MOST_THREADS);
     release(count);

@@ -8,6 +8,7 @@
 static atomic_uint *words;
 static int private_flag;
 
+enum { PRIVATE, NO_PRIVATE_FLAG, SHARED };
 static const char *const places[] = {"private", "no private flag", "shared memory"};
 
 static const char *place_name(int row) {
@@ -17,8 +18,8 @@ static const char *place_name(int row) {
 #define EVERY_PLACE .rows = COUNT(places), .row_name = place_name
 
 static void use_place(int row) {
-    words = row == 2 ? shared_memory(PAGE) : calloc(1, PAGE);
-    private_flag = row == 0 ? FUTEX_PRIVATE_FLAG : 0;
+    words = row == SHARED ? shared_memory(PAGE) : calloc(1, PAGE);
+    private_flag = row == PRIVATE ? FUTEX_PRIVATE_FLAG : 0;
 }
 
 // `extra` is a timeout or a count, by operation. The second word is always words[1].
@@ -71,11 +72,13 @@ TEST(a_timeout_is_never_early_and_leaves_no_waiter, EVERY_PLACE) {
     long began = now(CLOCK_MONOTONIC);
     EXPECT_ERROR(futex(0, FUTEX_WAIT, 0, (long)&(struct timespec){0, 5 * MS}, 0), ETIMEDOUT);
     struct timespec deadline = after(CLOCK_MONOTONIC, 5);
-    EXPECT_ERROR(futex(0, FUTEX_WAIT_BITSET, 0, (long)&deadline, ~0U), ETIMEDOUT);
+    EXPECT_ERROR(futex(0, FUTEX_WAIT_BITSET, 0, (long)&deadline, FUTEX_BITSET_MATCH_ANY), ETIMEDOUT);
     EXPECT_GE(now(CLOCK_MONOTONIC) - began, 10 * MS);
     began = now(CLOCK_REALTIME);
     deadline = after(CLOCK_REALTIME, 5);
-    EXPECT_ERROR(futex(0, FUTEX_WAIT_BITSET | FUTEX_CLOCK_REALTIME, 0, (long)&deadline, ~0U), ETIMEDOUT);
+    EXPECT_ERROR(
+        futex(0, FUTEX_WAIT_BITSET | FUTEX_CLOCK_REALTIME, 0, (long)&deadline, FUTEX_BITSET_MATCH_ANY),
+        ETIMEDOUT);
     EXPECT_GE(now(CLOCK_REALTIME) - began, 5 * MS);
     EXPECT_EQ(wake(0, 1), 0);
 }
@@ -128,11 +131,12 @@ TEST(wake_op_knows_every_operator, EVERY_PLACE) {
 }
 
 TEST(bad_requests_give_the_kernels_errors, EVERY_PLACE) {
+    enum { NO_SUCH_OPERATION = 99 };
     use_place(row);
-    EXPECT_ERROR(futex(0, 99, 0, 0, 0), ENOSYS);
+    EXPECT_ERROR(futex(0, NO_SUCH_OPERATION, 0, 0, 0), ENOSYS);
     EXPECT_ERROR(futex(0, FUTEX_WAKE | FUTEX_CLOCK_REALTIME, 1, 0, 0), ENOSYS);
     EXPECT_ERROR(wait_for_bits(0), EINVAL);
-    EXPECT_ERROR(futex(0, FUTEX_WAIT, 0, (long)&(struct timespec){0, 1000 * MS}, 0), EINVAL);
+    EXPECT_ERROR(futex(0, FUTEX_WAIT, 0, (long)&(struct timespec){0, SECOND}, 0), EINVAL);
     EXPECT_ERROR(futex(0, FUTEX_CMP_REQUEUE, -1, 0, 0), EINVAL);
     EXPECT_ERROR(syscall(SYS_futex, (char *)words + 1, FUTEX_WAKE | private_flag, 1), EINVAL);
 }
@@ -152,7 +156,7 @@ static long fail_to_lock_pi(long unused) {
 }
 
 // Shared memory is left to locks.c: there the word holds the kernel's id for the thread.
-TEST(a_pi_futex_passes_to_its_waiter, .rows = 2, .row_name = place_name) {
+TEST(a_pi_futex_passes_to_its_waiter, .rows = SHARED, .row_name = place_name) {
     use_place(row);
     OK(futex(0, FUTEX_LOCK_PI, 0, 0, 0));
     EXPECT_ERROR(futex(0, FUTEX_LOCK_PI, 0, 0, 0), EDEADLK);
@@ -169,7 +173,7 @@ static bool has_newer_operations(void) {
 }
 
 TEST(lock_pi2_takes_a_monotonic_deadline, .needs = has_newer_operations) {
-    use_place(0);
+    use_place(PRIVATE);
     words[0] = start(sleep_forever, 0)->id;
     long began = now(CLOCK_MONOTONIC);
     struct timespec deadline = after(CLOCK_MONOTONIC, 5);
@@ -184,7 +188,7 @@ static long wait_to_be_requeued(long unused) {
 }
 
 TEST(requeue_pi_wakes_each_waiter_as_the_owner) {
-    use_place(0);
+    use_place(PRIVATE);
     struct task *first = start(wait_to_be_requeued, 0), *second = start_blocked(wait_to_be_requeued, 0);
     EXPECT_EQ(futex(0, FUTEX_CMP_REQUEUE_PI, 1, INT_MAX, 0), 2);
     OK(finish(first));
@@ -271,9 +275,9 @@ TEST(two_mappings_of_a_file_are_one_futex) {
 }
 
 TEST(a_crowd_on_one_word_does_not_catch_its_neighbours_wakes) {
-    use_place(0);
+    use_place(PRIVATE);
     start_waiters(200, 0);
-    for (int index = 1; index < PAGE / 4; index++)
+    for (int index = 1; index < PAGE / (int)sizeof *words; index++)
         OK(wake(index, 1));
     EXPECT_EQ(wake(0, INT_MAX), 200);
 }

@@ -32,7 +32,7 @@ TEST(an_acceptor_that_leaves_passes_the_wait_on) {
     EXPECT_EQ(finish(second), 'a');
 }
 
-static long echo_forever(long listener) {
+static long greet_forever(long listener) {
     for (;;) {
         int fd = MUST(accept_one(listener));
         EXPECT_EQ(put_byte(fd), 1);
@@ -41,14 +41,14 @@ static long echo_forever(long listener) {
     return 0;
 }
 
-static long echo_in_threads(long listener) {
-    return finish_all(start_all(3, echo_forever, listener), 3);
+static long greet_in_threads(long listener) {
+    return finish_all(start_all(3, greet_forever, listener), 3);
 }
 
 TEST(processes_that_race_for_connections_keep_running) {
     int listener = tcp_listener();
-    start_child(echo_in_threads, listener);
-    start_all(3, echo_forever, listener);
+    start_child(greet_in_threads, listener);
+    start_all(3, greet_forever, listener);
     for (int i = 0; i < 200; i++) {
         int fd = dial(listener);
         EXPECT_EQ(get_byte(fd), 'x');

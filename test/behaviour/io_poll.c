@@ -11,7 +11,7 @@ static long poll_first(long count) {
 
 static long poll_readable(long fd) {
     struct pollfd one = {fd, POLLIN, 0};
-    EXPECT_EQ(poll(&one, 1, FOREVER * 1000), 1);
+    EXPECT_EQ(poll(&one, 1, FOREVER_MS), 1);
     return one.revents;
 }
 
@@ -209,7 +209,8 @@ TEST(an_epoll_that_has_been_waited_on_can_nest_to_the_kernels_depth) {
 
 TEST(epoll_wait_refuses_bad_arguments) {
     struct epoll_event event;
-    EXPECT_ERROR(epoll_wait(MUST(epoll_create1(0)), &event, 0 * getpid(), -1), EINVAL);
+    volatile int no_room = 0; // hidden from the compiler, which would warn
+    EXPECT_ERROR(epoll_wait(MUST(epoll_create1(0)), &event, no_room, -1), EINVAL);
     EXPECT_ERROR(epoll_wait(pipe_pair().near, &event, 1, -1), EINVAL);
     EXPECT_ERROR(epoll_wait(-1, &event, 1, -1), EBADF);
 }

@@ -15,14 +15,14 @@ static void open_stream(int row) {
     pair = row ? unix_pair() : tcp_pair();
 }
 
+enum { TIMEOUT = 30, LONGEST_TICK = 10 }; // in milliseconds
+
 // The kernel counts these timeouts in ticks, and may round a tick away.
 static void expect_timeout(job *call, int fd) {
     long began = now(CLOCK_MONOTONIC);
     EXPECT_ERROR(in_thread(call, fd), EAGAIN);
-    EXPECT_GE(now(CLOCK_MONOTONIC) - began, 20 * MS);
+    EXPECT_GE(now(CLOCK_MONOTONIC) - began, (TIMEOUT - LONGEST_TICK) * MS);
 }
-
-enum { TIMEOUT = 30 };
 
 TEST(a_receive_timeout_can_be_set_and_cleared, BOTH_STREAMS) {
     open_stream(row);
@@ -47,7 +47,7 @@ TEST(a_timeout_set_through_a_duplicate_counts, BOTH_STREAMS) {
 TEST(a_send_timeout_gives_a_short_count_and_then_eagain, BOTH_STREAMS) {
     static char bulk[8 * MIB];
     open_stream(row);
-    set_option(pair.far, SOL_SOCKET, SO_SNDBUF, 32 * 1024);
+    set_option(pair.far, SOL_SOCKET, SO_SNDBUF, 32 * KIB);
     set_timeout(pair.far, SO_SNDTIMEO, TIMEOUT);
     long written = write(pair.far, bulk, sizeof bulk);
     EXPECT(written > 0 && written < (long)sizeof bulk);
@@ -255,7 +255,7 @@ TEST(a_reset_that_cuts_msg_waitall_short_is_left_for_the_next_call, .rows = 2) {
 
 TEST(progress_renews_a_unix_sockets_send_timeout) {
     pair = unix_pair();
-    set_option(pair.far, SOL_SOCKET, SO_SNDBUF, 32 * 1024);
+    set_option(pair.far, SOL_SOCKET, SO_SNDBUF, 32 * KIB);
     set_timeout(pair.far, SO_SNDTIMEO, 500);
     struct task *writer = start(write_mebibyte, pair.far);
     for (char buffer[MIB / 16]; !is_done(writer); nap(50))

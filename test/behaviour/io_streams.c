@@ -20,6 +20,7 @@ static const char *kind_name(int row) {
 }
 
 #define EVERY_KIND .rows = COUNT(kinds), .row_name = kind_name
+#define ONLY_SOCKETS .rows = 2, .row_name = kind_name
 #define BUT_TERMINALS .rows = COUNT(kinds) - 1, .row_name = kind_name
 
 enum { BULK = 2 * MIB };
@@ -29,7 +30,7 @@ static unsigned char bulk[BULK];
 
 // Socket buffers are kept small, so that BULK cannot fit.
 static void open_pair(int row) {
-    int size = 64 * 1024;
+    int size = 64 * KIB;
     pair = kinds[row].open();
     setsockopt(pair.far, SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
     setsockopt(pair.near, SOL_SOCKET, SO_RCVBUF, &size, sizeof size);
@@ -75,7 +76,7 @@ TEST(a_blocking_writev_is_whole_and_leaves_its_vector_alone, BUT_TERMINALS) {
     EXPECT_EQ(finish(writer), BULK);
 }
 
-TEST(a_blocking_sendmsg_is_whole, .rows = 2, .row_name = kind_name) {
+TEST(a_blocking_sendmsg_is_whole, ONLY_SOCKETS) {
     open_pair(row);
     struct task *writer = start_blocked(write_pieces, true);
     expect_bulk(pair.near);
@@ -103,6 +104,11 @@ TEST(a_short_read_does_not_wait_for_more_or_hide_what_follows, EVERY_KIND) {
     OK(read(pair.near, buffer, 0));
 }
 
+static long flags_in_proc(int fd) {
+    enum { OCTAL = 8 };
+    return strtol(strstr(slurp("/proc/self/fdinfo/%d", fd), "flags:") + strlen("flags:"), NULL, OCTAL);
+}
+
 static long sees_nonblocking(long fd) {
     return is_nonblocking(fd);
 }
@@ -111,7 +117,7 @@ TEST(waiting_never_shows_as_o_nonblock, EVERY_KIND) {
     open_pair(row);
     struct task *reader = start_blocked(get_byte, pair.near);
     EXPECT(!is_nonblocking(pair.near) && !in_child(sees_nonblocking, pair.near));
-    EXPECT(!(strtol(strstr(slurp("/proc/self/fdinfo/%d", pair.near), "flags:") + 6, NULL, 8) & O_NONBLOCK));
+    EXPECT(!(flags_in_proc(pair.near) & O_NONBLOCK));
     put(pair.far, "a");
     EXPECT_EQ(finish(reader), 'a');
     start_blocked(write_bulk, pair.far);
@@ -278,7 +284,7 @@ static long send_file(long fd) {
     return offset;
 }
 
-TEST(sendfile_is_whole_among_busy_threads, .rows = 2, .row_name = kind_name) {
+TEST(sendfile_is_whole_among_busy_threads, ONLY_SOCKETS) {
     open_pair(row);
     set_option(pair.far, SOL_SOCKET, SO_SNDBUF, BULK / 8);
     struct task *sender = start_blocked(send_file, bulk_file());
@@ -298,7 +304,7 @@ static long relay(long to) {
     return 0;
 }
 
-TEST(splice_relays_between_sockets, .rows = 2, .row_name = kind_name) {
+TEST(splice_relays_between_sockets, ONLY_SOCKETS) {
     open_pair(row);
     struct pair onward = unix_pair();
     start_blocked(relay, onward.far);

@@ -15,16 +15,19 @@ static void use_everything(void) {
 }
 
 static int table_size(void) {
-    return getdtablesize() < 100000 ? getdtablesize() : 100000;
+    enum { MOST_TO_VISIT = 100000 };
+    return getdtablesize() < MOST_TO_VISIT ? getdtablesize() : MOST_TO_VISIT;
 }
+
+enum { BY_CLOSE_RANGE, BY_CLOSE, BY_DUP2_AND_CLOSE, SWEEPS };
 
 // These run in a child, since they close the file in which Check keeps results.
 static long sweep(long how) {
     use_everything();
-    if (how == 0)
-        OK(close_range(3, ~0U, 0));
-    for (int fd = 3; how > 0 && fd < table_size(); fd++) {
-        if (how == 2)
+    if (how == BY_CLOSE_RANGE)
+        OK(close_range(FIRST_FREE_FD, ~0U, 0));
+    for (int fd = FIRST_FREE_FD; how != BY_CLOSE_RANGE && fd < table_size(); fd++) {
+        if (how == BY_DUP2_AND_CLOSE)
             EXPECT_EQ(dup2(STDERR_FILENO, fd), fd);
         close(fd);
     }
@@ -32,16 +35,16 @@ static long sweep(long how) {
     return 0;
 }
 
-TEST(threads_work_after_every_descriptor_is_closed_or_overwritten, .rows = 3) {
+TEST(threads_work_after_every_descriptor_is_closed_or_overwritten, .rows = SWEEPS) {
     OK(in_child(sweep, row));
 }
 
 static long expect_empty_table(long unused) {
-    OK(close_range(3, ~0U, 0));
+    OK(close_range(FIRST_FREE_FD, ~0U, 0));
     use_everything();
-    for (int fd = 3; fd < table_size(); fd++)
+    for (int fd = FIRST_FREE_FD; fd < table_size(); fd++)
         EXPECT_ERROR(fcntl(fd, F_GETFD), EBADF);
-    for (int fd = 3; fd < 500; fd++)
+    for (int fd = FIRST_FREE_FD; fd < 500; fd++)
         EXPECT_EQ(dup(STDERR_FILENO), fd);
     return 0;
 }

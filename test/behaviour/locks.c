@@ -19,6 +19,7 @@ static const struct {
 
 // The table is ordered so that each of these is a prefix.
 enum { ROBUST_KINDS = 3, OWNED_KINDS = 6 };
+enum { ANY_KIND = 0 }; // for tests that do not use the mutex
 
 static const char *kind_name(int row) {
     return kinds[row].name;
@@ -157,15 +158,15 @@ TEST(a_condition_orders_threads_of_two_processes, KINDS(COUNT(kinds))) {
 // In these the row is PTHREAD_PROCESS_PRIVATE or PTHREAD_PROCESS_SHARED.
 
 TEST(a_write_lock_excludes, .rows = 2) {
-    expect_full_count(0, row, count_under_write_lock);
+    expect_full_count(ANY_KIND, row, count_under_write_lock);
 }
 
 TEST(a_semaphore_excludes, .rows = 2) {
-    expect_full_count(0, row, count_under_semaphore);
+    expect_full_count(ANY_KIND, row, count_under_semaphore);
 }
 
 TEST(a_barrier_picks_one_thread_a_round, .rows = 2) {
-    expect_full_count(0, row, count_at_barrier);
+    expect_full_count(ANY_KIND, row, count_at_barrier);
 }
 
 static long lock(long unused) {
@@ -220,7 +221,7 @@ static long recover(long unused) {
 }
 
 TEST(a_robust_mutex_tells_the_next_locker_that_its_thread_ended, KINDS(ROBUST_KINDS)) {
-    for (int sharing = 0; sharing < 2; sharing++) {
+    for (int sharing = PTHREAD_PROCESS_PRIVATE; sharing <= PTHREAD_PROCESS_SHARED; sharing++) {
         make_locks(row, sharing);
         OK(in_thread(lock, 0));
         OK(recover(0));
@@ -228,7 +229,7 @@ TEST(a_robust_mutex_tells_the_next_locker_that_its_thread_ended, KINDS(ROBUST_KI
 }
 
 TEST(a_robust_mutex_wakes_a_waiter_when_its_thread_ends, KINDS(ROBUST_KINDS)) {
-    for (int sharing = 0; sharing < 2; sharing++) {
+    for (int sharing = PTHREAD_PROCESS_PRIVATE; sharing <= PTHREAD_PROCESS_SHARED; sharing++) {
         make_locks(row, sharing);
         start(hold_until_told, 0);
         AWAIT(locks->held);

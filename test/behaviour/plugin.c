@@ -1,9 +1,11 @@
-// A library that tests load late: it has a thread-local variable and makes a system call of its own.
+// A library that tests load late: it has a thread-local variable, a system call of its own and a call to
+// glibc.
 #include <pthread.h>
 #include <sys/syscall.h>
 
 long *plugin_variable(void);
 long plugin_thread_id(void);
+int plugin_signal(pthread_cond_t *condvar);
 
 static _Thread_local long variable = 11;
 
@@ -17,7 +19,6 @@ long plugin_thread_id(void) {
     return result;
 }
 
-int plugin_signal(pthread_cond_t *condvar);
 int plugin_signal(pthread_cond_t *condvar) {
     return pthread_cond_signal(condvar);
 }

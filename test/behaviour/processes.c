@@ -15,7 +15,7 @@ static const char *thread_name(int row) {
 #define FROM_ANY_THREAD .rows = 2, .row_name = thread_name
 
 // Runs the job beside a blocked and a busy thread.
-static long from(int row, job *run, long argument) {
+static long from_thread(int row, job *run, long argument) {
     start(get_byte, tcp_pair().near);
     start(spin, 0);
     return row ? in_thread(run, argument) : run(argument);
@@ -39,7 +39,7 @@ static long fork_with_state(long unused) {
 }
 
 TEST(a_child_has_one_thread_with_its_makers_state, FROM_ANY_THREAD) {
-    EXPECT_EQ(from(row, fork_with_state, 0), 1);
+    EXPECT_EQ(from_thread(row, fork_with_state, 0), 1);
 }
 
 static long use_threads_and_fork(long generations) {
@@ -52,7 +52,7 @@ static long use_threads_and_fork(long generations) {
 }
 
 TEST(children_and_their_children_can_use_threads, FROM_ANY_THREAD) {
-    OK(from(row, use_threads_and_fork, 3));
+    OK(from_thread(row, use_threads_and_fork, 3));
 }
 
 static long outwait_parent(long unused) {
@@ -137,7 +137,7 @@ TEST(a_vfork_child_shares_memory_but_not_signals_or_descriptors, FROM_ANY_THREAD
     pair = tcp_pair();
     record(SIGUSR2, 0);
     struct task *reader = start_blocked(get_byte, pair.near);
-    EXPECT_EQ(from(row, vfork_and_share, 0), 5);
+    EXPECT_EQ(from_thread(row, vfork_and_share, 0), 5);
     put(pair.far, "a");
     EXPECT_EQ(finish(reader), 'a');
 }
@@ -167,8 +167,8 @@ static long clone_process(long flags) {
 }
 
 TEST(clone_makes_processes_with_or_without_shared_memory, FROM_ANY_THREAD) {
-    EXPECT_EQ(from(row, clone_process, 0), 7);
-    EXPECT_EQ(from(row, clone_process, CLONE_VM), 7);
+    EXPECT_EQ(from_thread(row, clone_process, 0), 7);
+    EXPECT_EQ(from_thread(row, clone_process, CLONE_VM), 7);
 }
 
 static char *const show_signals[] = {"grep", "^Sig\\(Pnd\\|Blk\\|Ign\\)", "/proc/self/status", NULL};
@@ -195,7 +195,7 @@ static void expect_signal_state(unsigned long pending) {
         sets[i] = strtoul(strchr(rest, ':') + 1, &rest, 16);
     EXPECT_EQ(sets[0], pending);
     EXPECT_EQ(sets[1], bit(SIGUSR1) | bit(SIGURG));
-    EXPECT_EQ(sets[2] & ~(bit(32) | bit(33)), bit(SIGSYS));
+    EXPECT_EQ(sets[2] & ~(bit(__SIGRTMIN) | bit(__SIGRTMIN + 1)), bit(SIGSYS));
 }
 
 static long spawn_with_state(long unused) {
@@ -211,7 +211,7 @@ static long spawn_with_state(long unused) {
 
 TEST(posix_spawn_passes_on_its_threads_mask_and_reports_failure, FROM_ANY_THREAD) {
     pair = pipe_pair();
-    OK(from(row, spawn_with_state, 0));
+    OK(from_thread(row, spawn_with_state, 0));
     expect_signal_state(0);
 }
 
@@ -223,7 +223,7 @@ static long exec_with_state(long unused) {
 }
 
 static long exec_from(long row) {
-    return from((int)row, exec_with_state, 0);
+    return from_thread((int)row, exec_with_state, 0);
 }
 
 TEST(exec_passes_on_its_threads_mask_and_pending_signals, FROM_ANY_THREAD) {
@@ -243,11 +243,11 @@ static long fail_to_exec(long unused) {
 }
 
 TEST(a_failed_exec_changes_nothing, FROM_ANY_THREAD) {
-    EXPECT_EQ(from(row, fail_to_exec, 0), 1);
+    EXPECT_EQ(from_thread(row, fail_to_exec, 0), 1);
 }
 
 static long list_descriptors(long with_threads) {
-    OK(close_range(3, ~0U, 0));
+    OK(close_range(FIRST_FREE_FD, ~0U, 0));
     if (with_threads)
         start_sleeper();
     return execlp("sh", "sh", "-c", "set -- /proc/self/fd/*; exit $#", NULL);
@@ -255,7 +255,7 @@ static long list_descriptors(long with_threads) {
 
 TEST(exec_passes_on_no_extra_descriptor) {
     int without = in_child(list_descriptors, false);
-    EXPECT_LE(without, 4);
+    EXPECT_LE(without, FIRST_FREE_FD + 1); // the shell opens the directory
     EXPECT_EQ(in_child(list_descriptors, true), without);
 }
 
@@ -269,7 +269,7 @@ static long use_shell(long unused) {
 }
 
 TEST(system_and_popen_work, FROM_ANY_THREAD) {
-    EXPECT_EQ(from(row, use_shell, 0), 3);
+    EXPECT_EQ(from_thread(row, use_shell, 0), 3);
 }
 
 static long become_daemon(long unused) {
@@ -279,7 +279,7 @@ static long become_daemon(long unused) {
 }
 
 static long daemon_from(long row) {
-    return from((int)row, become_daemon, 0);
+    return from_thread((int)row, become_daemon, 0);
 }
 
 TEST(a_daemon_carries_on_with_threads, FROM_ANY_THREAD) {

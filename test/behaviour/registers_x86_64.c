@@ -15,7 +15,7 @@ struct registers {
 };
 
 // Loads every register from `registers`, waits, and stores them back. It waits in system call `number`, or if
-// that is -1, in a loop that leaves the flags alone until *(int *)rdi is 0.
+// that is LOOP, in a loop that leaves the flags alone until *(int *)rdi is 0.
 long hold_registers(struct registers *registers, long number);
 __asm__(
     ".macro vectors move\n"
@@ -49,16 +49,18 @@ __asm__(
     "    ret; .cfi_endproc\n"
     ".popsection");
 
+enum { LOOP = -1 }; // in place of a call's number
 enum { RDI = 2, RSI, RDX };
 enum { STATUS_FLAGS = 0x8d5, DIRECTION_FLAG = 0x400, FIXED_FLAGS = 0x202 };
 enum { DEFAULT_MXCSR = 0x1f80, DEFAULT_X87_CONTROL = 0x37f };
+enum { MXCSR_ROUNDING_SHIFT = 13, X87_ROUNDING_SHIFT = 10 };
 
 static void expect_registers_kept(long seed, long number, long first, long second, long third) {
     struct registers before = {
         .flags = FIXED_FLAGS | (seed % 2 ? STATUS_FLAGS : DIRECTION_FLAG),
         .red_zone = ~seed,
-        .mxcsr = DEFAULT_MXCSR | (seed % 4) << 13 | seed % 64,
-        .x87_control = DEFAULT_X87_CONTROL | (seed % 4) << 10,
+        .mxcsr = DEFAULT_MXCSR | (seed % 4) << MXCSR_ROUNDING_SHIFT | seed % 64,
+        .x87_control = DEFAULT_X87_CONTROL | (seed % 4) << X87_ROUNDING_SHIFT,
         .width = __builtin_cpu_supports("avx512f") ? 64 : 16 << !!__builtin_cpu_supports("avx"),
     };
     for (size_t i = 0; i < sizeof before.vectors; i++)
@@ -71,7 +73,7 @@ static void expect_registers_kept(long seed, long number, long first, long secon
 
     struct registers after = before;
     long result = hold_registers(&after, number);
-    EXPECT(number == -1 || result >= 0);
+    EXPECT(number == LOOP || result >= 0);
     for (size_t i = 0; i < COUNT(before.vectors); i++)
         if (memcmp(before.vectors[i], after.vectors[i], sizeof before.vectors[i]) != 0)
             FAIL("vector register %zu changed", i);
@@ -101,7 +103,7 @@ static long hold_through_read(long seed) {
 }
 
 static long hold_through_loop(long seed) {
-    expect_registers_kept(seed, -1, (long)&keep_looping, 0, 0);
+    expect_registers_kept(seed, LOOP, (long)&keep_looping, 0, 0);
     return 0;
 }
 
@@ -116,7 +118,7 @@ static void spoil_registers(int number, siginfo_t *info, void *context) {
 }
 
 static void run_holders(job *hold, bool with_handlers) {
-    struct task *tasks[9];
+    struct task *tasks[MORE_THAN_PS];
     pair = tcp_pair();
     handle(SIGUSR1, spoil_registers, SA_RESTART);
     for (size_t i = 0; i < COUNT(tasks); i++)
@@ -126,7 +128,8 @@ static void run_holders(job *hold, bool with_handlers) {
         OK(pthread_kill(tasks[i]->thread, SIGUSR1));
     AWAIT(!with_handlers || handled == COUNT(tasks));
     keep_looping = 0;
-    put(pair.far, "123456789");
+    for (size_t i = 0; i < COUNT(tasks); i++)
+        put(pair.far, "x");
     for (size_t i = 0; i < COUNT(tasks); i++)
         OK(finish(tasks[i]));
 }
@@ -150,9 +153,9 @@ static long control_words(long unused) {
 }
 
 TEST(a_new_thread_has_its_creators_rounding_modes) {
-    unsigned short x87 = DEFAULT_X87_CONTROL | 3 << 10;
+    unsigned short x87 = DEFAULT_X87_CONTROL | 3 << X87_ROUNDING_SHIFT;
     __asm__ volatile("fldcw %0" : : "m"(x87));
-    _mm_setcsr(DEFAULT_MXCSR | 2 << 13);
+    _mm_setcsr(DEFAULT_MXCSR | 2 << MXCSR_ROUNDING_SHIFT);
     EXPECT_EQ(in_thread(control_words, 0), control_words(0));
 }
 

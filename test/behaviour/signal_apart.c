@@ -7,7 +7,7 @@ static void have_a_child(void) {
 }
 
 static void be_nice(void) {
-    OK(setpriority(PRIO_PROCESS, gettid(), 19));
+    OK(setpriority(PRIO_PROCESS, gettid(), NICEST));
 }
 
 static void time_own_cpu(void) {
@@ -83,7 +83,7 @@ static long leave_a_thread_to_take_the_alarm(long row) {
     ualarm(100000, 0);
     if (row % 2)
         pthread_exit(NULL);
-    OK(setpriority(PRIO_PROCESS, gettid(), 18));
+    OK(setpriority(PRIO_PROCESS, gettid(), NICEST - 1));
     return sleep_forever(0);
 }
 

@@ -6,7 +6,7 @@
 #include <semaphore.h>
 #include <ucontext.h>
 
-enum { STACK_SIZE = 64 * 1024 };
+enum { STACK_SIZE = 64 * KIB };
 #define AUTODISARM ((int)(1U << 31)) // SS_AUTODISARM, which glibc's headers lack
 
 static atomic_int runs;
@@ -129,10 +129,12 @@ TEST(autodisarm_hides_the_stack_while_the_handler_runs) {
 }
 
 TEST(a_bad_alternate_stack_is_refused) {
+    enum { NO_SUCH_FLAG = 64 };
     static char stack[STACK_SIZE];
     EXPECT_ERROR(sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = 100}, NULL), ENOMEM);
-    EXPECT_ERROR(sigaltstack(&(stack_t){.ss_sp = stack, .ss_flags = 64, .ss_size = STACK_SIZE}, NULL),
-                 EINVAL);
+    EXPECT_ERROR(
+        sigaltstack(&(stack_t){.ss_sp = stack, .ss_flags = NO_SUCH_FLAG, .ss_size = STACK_SIZE}, NULL),
+        EINVAL);
 }
 
 static void *interrupted_at, *trace[64];
@@ -210,13 +212,15 @@ static void suspend(int number, siginfo_t *info, void *context) {
     errno = error;
 }
 
+enum { COMPUTES, ALLOCATES, NAPS, SLEEPS, MUTATOR_KINDS };
+
 static long mutate(long kind) {
     for (;; progress++) {
-        if (kind == 1)
+        if (kind == ALLOCATES)
             free(strdup("garbage"));
-        if (kind == 2)
+        if (kind == NAPS)
             nap(1);
-        if (kind == 3)
+        if (kind == SLEEPS)
             sleep_forever(0);
     }
     return 0;
@@ -230,13 +234,13 @@ static void signal_all(struct task **tasks, size_t count, int number) {
 }
 
 TEST(a_collector_can_stop_the_world) {
-    struct task *tasks[8];
+    struct task *tasks[2 * MUTATOR_KINDS];
     OK(sem_init(&acknowledged, 0, 0));
     handle(SIGPWR, suspend, SA_RESTART);
     record(SIGXCPU, SA_RESTART);
     block(SIGXCPU);
     for (size_t i = 0; i < COUNT(tasks); i++)
-        tasks[i] = start(mutate, i % 4);
+        tasks[i] = start(mutate, i % MUTATOR_KINDS);
     for (int round = 0; round < 10; round++) {
         world_stopped = true;
         signal_all(tasks, COUNT(tasks), SIGPWR);

@@ -54,11 +54,12 @@ TEST(sigkill_and_sigstop_cannot_be_blocked_or_caught) {
 }
 
 TEST(bad_arguments_give_einval) {
+    enum { NO_SUCH_ACTION = 99 };
     sigset_t set = only(SIGUSR1);
-    EXPECT_ERROR(syscall(SYS_rt_sigprocmask, 99, &set, NULL, 8), EINVAL);
-    EXPECT_ERROR(syscall(SYS_rt_sigprocmask, SIG_BLOCK, &set, NULL, 4), EINVAL);
-    EXPECT_ERROR(syscall(SYS_rt_sigaction, 65, NULL, NULL, 8), EINVAL);
-    EXPECT_ERROR(tgkill(getpid(), gettid(), 65), EINVAL);
+    EXPECT_ERROR(syscall(SYS_rt_sigprocmask, NO_SUCH_ACTION, &set, NULL, KERNEL_SIGSET_SIZE), EINVAL);
+    EXPECT_ERROR(syscall(SYS_rt_sigprocmask, SIG_BLOCK, &set, NULL, KERNEL_SIGSET_SIZE / 2), EINVAL);
+    EXPECT_ERROR(syscall(SYS_rt_sigaction, NSIG, NULL, NULL, KERNEL_SIGSET_SIZE), EINVAL);
+    EXPECT_ERROR(tgkill(getpid(), gettid(), NSIG), EINVAL);
     EXPECT_ERROR(sigtimedwait(&set, NULL, &(struct timespec){0, -1}), EINVAL);
 }
 
@@ -147,7 +148,7 @@ TEST(a_process_signal_waits_until_some_thread_unblocks_it, EVERY_KIND) {
     EXPECT(!is_pending(number));
 }
 
-static long sees_pending(long number) {
+static long unblock_and_look(long number) {
     unblock(number);
     return is_pending(number) || deliveries(number);
 }
@@ -157,7 +158,7 @@ TEST(a_thread_signal_waits_for_that_thread, EVERY_KIND) {
     record(number, 0);
     block(number);
     OK(raise(number));
-    EXPECT(!in_thread(sees_pending, number));
+    EXPECT(!in_thread(unblock_and_look, number));
     EXPECT(is_pending(number));
     unblock(number);
     EXPECT_EQ(deliveries(number), 1);
@@ -194,8 +195,8 @@ TEST(a_thread_takes_its_pending_signals_to_the_grave) {
     record(SIGUSR1, 0);
     block(SIGUSR1);
     OK(in_thread(raise_and_count, SIGUSR1));
-    EXPECT(!in_thread(sees_pending, SIGUSR1));
-    EXPECT(!sees_pending(SIGUSR1));
+    EXPECT(!in_thread(unblock_and_look, SIGUSR1));
+    EXPECT(!unblock_and_look(SIGUSR1));
 }
 
 static void queue(bool to_thread, int number, int value) {

@@ -68,27 +68,30 @@ TEST(signalfd_works_inside_epoll) {
     OK(finish_child(child));
 }
 
+enum masking_call { SIGSUSPEND, PPOLL, PSELECT, EPOLL_PWAIT };
+enum { MASKING_CALLS = EPOLL_PWAIT + 1 };
+
 static long wait_with_empty_mask(long how) {
     sigset_t none;
     sigemptyset(&none);
-    switch (how) {
-    case 0:
+    switch ((enum masking_call)how) {
+    case SIGSUSPEND:
         EXPECT_ERROR(sigsuspend(&none), EINTR);
         break;
-    case 1:
+    case PPOLL:
         EXPECT_ERROR(ppoll(NULL, 0, NULL, &none), EINTR);
         break;
-    case 2:
+    case PSELECT:
         EXPECT_ERROR(pselect(0, NULL, NULL, NULL, NULL, &none), EINTR);
         break;
-    default:
+    case EPOLL_PWAIT:
         EXPECT_ERROR(epoll_pwait(MUST(epoll_create1(0)), &(struct epoll_event){0}, 1, -1, &none), EINTR);
     }
     EXPECT(is_blocked(SIGUSR1));
     return deliveries(SIGUSR1);
 }
 
-TEST(a_temporary_mask_lasts_for_the_call_and_its_handler, .rows = 4) {
+TEST(a_temporary_mask_lasts_for_the_call_and_its_handler, .rows = MASKING_CALLS) {
     record(SIGUSR1, SA_RESTART);
     block(SIGUSR1);
     OK(raise(SIGUSR1));

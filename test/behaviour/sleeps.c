@@ -4,41 +4,44 @@
 #include <limits.h>
 #include <poll.h>
 
-enum { SPAN = 3 * MS + 300000 }; // no whole number of milliseconds
+enum { SPAN = 3300 * US }; // no whole number of milliseconds
 
-#define TIMESPEC (&(struct timespec){0, SPAN})
+static const struct timespec span = {0, SPAN};
+
+enum timed_call { NANOSLEEP, RAW_NANOSLEEP, POLL, PPOLL, SELECT, RAW_SELECT, EPOLL_PWAIT2, SIGTIMEDWAIT };
+enum { TIMED_CALLS = SIGTIMEDWAIT + 1 };
 
 static void wait_briefly(int how) {
     sigset_t set = only(SIGUSR1);
     struct pollfd idle = {pipe_pair().near, POLLIN, 0};
-    switch (how) {
-    case 0:
-        OK(nanosleep(TIMESPEC, NULL));
+    switch ((enum timed_call)how) {
+    case NANOSLEEP:
+        OK(nanosleep(&span, NULL));
         break;
-    case 1:
-        OK(syscall(SYS_nanosleep, TIMESPEC, NULL));
+    case RAW_NANOSLEEP:
+        OK(syscall(SYS_nanosleep, &span, NULL));
         break;
-    case 2:
+    case POLL:
         OK(poll(&idle, 1, SPAN / MS + 1));
         break;
-    case 3:
-        OK(ppoll(&idle, 1, TIMESPEC, NULL));
+    case PPOLL:
+        OK(ppoll(&idle, 1, &span, NULL));
         break;
-    case 4:
-        OK(select(0, NULL, NULL, NULL, &(struct timeval){0, SPAN / 1000}));
+    case SELECT:
+        OK(select(0, NULL, NULL, NULL, &(struct timeval){0, SPAN / US}));
         break;
-    case 5:
-        OK(syscall(SYS_select, 0, NULL, NULL, NULL, &(struct timeval){0, SPAN / 1000}));
+    case RAW_SELECT:
+        OK(syscall(SYS_select, 0, NULL, NULL, NULL, &(struct timeval){0, SPAN / US}));
         break;
-    case 6:
-        OK(epoll_pwait2(MUST(epoll_create1(0)), &(struct epoll_event){0}, 1, TIMESPEC, NULL));
+    case EPOLL_PWAIT2:
+        OK(epoll_pwait2(MUST(epoll_create1(0)), &(struct epoll_event){0}, 1, &span, NULL));
         break;
-    default:
-        EXPECT_ERROR(sigtimedwait(&set, NULL, TIMESPEC), EAGAIN);
+    case SIGTIMEDWAIT:
+        EXPECT_ERROR(sigtimedwait(&set, NULL, &span), EAGAIN);
     }
 }
 
-TEST(no_timeout_is_early, .rows = 8) {
+TEST(no_timeout_is_early, .rows = TIMED_CALLS) {
     for (int i = 0; i < 5; i++) {
         long began = now(CLOCK_MONOTONIC);
         wait_briefly(row);
@@ -59,20 +62,21 @@ TEST(an_absolute_sleep_ends_by_its_own_clock, .rows = COUNT(clocks)) {
 TEST(a_sleep_can_wait_for_the_process_to_use_cpu) {
     start(spin, 0);
     long began = now(CLOCK_PROCESS_CPUTIME_ID);
-    OK(clock_nanosleep(CLOCK_PROCESS_CPUTIME_ID, 0, TIMESPEC, NULL));
+    OK(clock_nanosleep(CLOCK_PROCESS_CPUTIME_ID, 0, &span, NULL));
     EXPECT_GE(now(CLOCK_PROCESS_CPUTIME_ID) - began, SPAN);
 }
 
 TEST(a_bad_time_gives_einval) {
-    EXPECT_ERROR(nanosleep(&(struct timespec){0, 1000 * MS}, NULL), EINVAL);
+    enum { NO_SUCH_CLOCK = 99 };
+    EXPECT_ERROR(nanosleep(&(struct timespec){0, SECOND}, NULL), EINVAL);
     EXPECT_ERROR(nanosleep(&(struct timespec){-1, 0}, NULL), EINVAL);
     EXPECT_ERROR(ppoll(NULL, 0, &(struct timespec){0, -1}, NULL), EINVAL);
     EXPECT_ERROR(syscall(SYS_select, 0, NULL, NULL, NULL, &(struct timeval){-1, 0}), EINVAL);
-    EXPECT_EQ(clock_nanosleep(99, 0, TIMESPEC, NULL), EINVAL);
+    EXPECT_EQ(clock_nanosleep(NO_SUCH_CLOCK, 0, &span, NULL), EINVAL);
 }
 
 static long sleep_longest(long flags) {
-    return clock_nanosleep(CLOCK_MONOTONIC, (int)flags, &(struct timespec){LONG_MAX, 999999999}, NULL);
+    return clock_nanosleep(CLOCK_MONOTONIC, (int)flags, &(struct timespec){LONG_MAX, SECOND - 1}, NULL);
 }
 
 TEST(the_longest_sleep_does_not_overflow) {

@@ -57,7 +57,7 @@ static void *use_whole_stack(void *size) {
 
 static const struct {
     size_t size, guard;
-} shapes[] = {{32 * 1024, PAGE}, {100 * 1024, 0}, {MIB, 16 * PAGE}, {8 * MIB, PAGE}, {256 * MIB, PAGE}};
+} shapes[] = {{32 * KIB, PAGE}, {100 * KIB, 0}, {MIB, 16 * PAGE}, {8 * MIB, PAGE}, {256 * MIB, PAGE}};
 
 TEST(a_stack_has_the_size_and_guard_that_were_asked_for, .rows = COUNT(shapes)) {
     pthread_attr_t attributes = sized(shapes[row].size, shapes[row].guard);
@@ -153,7 +153,7 @@ static void expect_new_stacks_locked(void) {
     pthread_attr_t attributes = sized(SIZE, PAGE);
     EXPECT(run_with(&attributes, stack_is_resident, 0));
     run_with(&attributes, use_whole_stack, SIZE);
-    EXPECT_LE(own_status("VmRSS:") * 1024, MOST_RESIDENT);
+    EXPECT_LE(own_status("VmRSS:") * KIB, MOST_RESIDENT);
 }
 
 static bool may_lock_memory(void) {

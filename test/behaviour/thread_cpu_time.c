@@ -55,8 +55,9 @@ TEST(a_cpu_clock_never_runs_backwards) {
 
 // User and system time, in milliseconds.
 static long cpu_time_in_proc(pid_t id) {
+    enum { FIELDS_FROM_NAME_TO_TIME = 12 };
     const char *at = strrchr(slurp("/proc/self/task/%d/stat", id), ')');
-    for (int skipped = 0; skipped < 12; skipped++)
+    for (int skipped = 0; skipped < FIELDS_FROM_NAME_TO_TIME; skipped++)
         at = strchr(at + 1, ' ');
     char *next = NULL;
     long user = strtol(at, &next, 10);

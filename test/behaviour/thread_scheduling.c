@@ -50,19 +50,19 @@ static long niceness(long id) {
 }
 
 static long be_nicest(long unused) {
-    OK(setpriority(PRIO_PROCESS, gettid(), 19));
+    OK(setpriority(PRIO_PROCESS, gettid(), NICEST));
     nap(1);
-    EXPECT_EQ(niceness(0), 19);
+    EXPECT_EQ(niceness(0), NICEST);
     return in_thread(niceness, 0);
 }
 
 TEST(a_nice_value_is_set_for_one_thread_and_inherited) {
     long usual = niceness(0);
-    EXPECT_EQ(in_thread(be_nicest, 0), 19);
+    EXPECT_EQ(in_thread(be_nicest, 0), NICEST);
     struct task *task = start_sleeper();
     EXPECT_EQ(niceness(task->id), usual);
-    OK(setpriority(PRIO_PROCESS, task->id, 19));
-    EXPECT_EQ(niceness(task->id), 19);
+    OK(setpriority(PRIO_PROCESS, task->id, NICEST));
+    EXPECT_EQ(niceness(task->id), NICEST);
     EXPECT_EQ(niceness(0), usual);
 }
 

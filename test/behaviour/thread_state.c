@@ -108,7 +108,7 @@ PER_THREAD(a_personality, MUST(personality(UNAME26)), personality(0xffffffff) ==
 PER_THREAD(a_seccomp_filter, deny_call(SYS_getppid, EPERM), syscall(SYS_getppid) == -1)
 
 static long change_directory(long unused) {
-    OK(setpriority(PRIO_PROCESS, 0, 19));
+    OK(setpriority(PRIO_PROCESS, 0, NICEST));
     umask(0123);
     return chdir("/proc");
 }
@@ -130,7 +130,7 @@ static long drop_privileges(long unused) {
 
 static long user_after_reading(long fd) {
     EXPECT_EQ(get_byte(fd), 'a');
-    EXPECT_ERROR(setuid(0) ? -1 : 0, EPERM);
+    EXPECT_ERROR(setuid(0), EPERM);
     return getuid();
 }
 

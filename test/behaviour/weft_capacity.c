@@ -20,8 +20,8 @@ static long left_in_group(const char *resource, long otherwise) {
 }
 
 static bool has_memory_for(long threads) {
-    long available = left_in_group("memory", field(slurp("/proc/meminfo"), "MemAvailable:") * 1024);
-    return available > threads * KIB_PER_THREAD * 1024 + 1024L * MIB;
+    long available = left_in_group("memory", field(slurp("/proc/meminfo"), "MemAvailable:") * KIB);
+    return available > threads * KIB_PER_THREAD * KIB + 1024L * MIB;
 }
 
 static bool has_memory_for_a_million(void) {

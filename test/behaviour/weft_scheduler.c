@@ -38,7 +38,7 @@ static long count_done(struct task **tasks, long count) {
 
 // There are more calls than Ps, so this thread runs again only if each call parks or hands its P off.
 TEST(blocked_calls_hold_no_p_and_those_that_park_hold_no_kernel_thread, EVERY_CALL) {
-    enum { MOST = 8 + SPARE_THREADS + 2 };
+    enum { MOST = MOST_PS + SPARE_THREADS + 2 };
     struct scene *scenes[MOST];
     struct task *tasks[MOST];
     long count = gomaxprocs() + SPARE_THREADS + 2;
@@ -100,21 +100,35 @@ TEST(busy_threads_spread_over_every_p) {
 }
 
 // Two threads that wake each other keep their P's own queue from ever being empty.
-static long rally(long first) {
-    sem_t *ball = (sem_t *)(first & ~1L);
+struct player {
+    sem_t ball;
+    struct player *partner;
+};
+
+static struct player *two_players(void) {
+    struct player *players = calloc(2, sizeof *players);
+    EXPECT(players);
+    for (int i = 0; i < 2; i++) {
+        OK(sem_init(&players[i].ball, 0, 0));
+        players[i].partner = &players[!i];
+    }
+    return players;
+}
+
+static long rally(long argument) {
+    struct player *player = (struct player *)argument;
     for (;;) {
-        OK(sem_post(&ball[first & 1]));
-        OK(sem_wait(&ball[!(first & 1)]));
+        OK(sem_post(&player->partner->ball));
+        OK(sem_wait(&player->ball));
     }
     return 0;
 }
 
 static void keep_every_queue_busy(void) {
     for (long i = 0; i < gomaxprocs(); i++) {
-        sem_t *ball = calloc(2, sizeof *ball);
-        OK(sem_init(&ball[0], 0, 0) || sem_init(&ball[1], 0, 0));
-        start_all(1, rally, (long)ball);
-        start_all(1, rally, (long)ball | 1);
+        struct player *player = two_players();
+        start_all(1, rally, (long)player);
+        start_all(1, rally, (long)player->partner);
     }
 }
 
@@ -126,12 +140,11 @@ static long kernel_switches(void) {
 
 TEST(handing_over_between_threads_needs_no_kernel_switch, .seconds = 60) {
     enum { ROUNDS = 100000 };
-    static sem_t ball[2];
-    OK(sem_init(&ball[0], 0, 0) || sem_init(&ball[1], 0, 0));
-    start_all(1, rally, (long)ball);
+    struct player *player = two_players();
+    start_all(1, rally, (long)player->partner);
     long before = kernel_switches();
     for (int i = 0; i < ROUNDS; i++)
-        OK(sem_wait(&ball[0]) || sem_post(&ball[1]));
+        OK(sem_wait(&player->ball) || sem_post(&player->partner->ball));
     EXPECT_LE(kernel_switches() - before, ROUNDS / 10);
 }
 
@@ -157,7 +170,7 @@ TEST(descriptors_and_timers_are_served_while_every_p_is_busy, .rows = 2) {
     EXPECT_EQ(finish(reader), 'a');
 }
 
-enum { HOGS_PER_P = 16, MOST_HOGS = 8 * HOGS_PER_P };
+enum { HOGS_PER_P = 16, MOST_HOGS = MOST_PS * HOGS_PER_P };
 
 static pthread_barrier_t all_started;
 static atomic_bool has_run[MOST_HOGS];
@@ -200,7 +213,7 @@ static long switches(const char *status) {
 }
 
 static long poll_for_long(long fd) {
-    return poll(&(struct pollfd){fd, POLLIN, 0}, 1, FOREVER * 1000);
+    return poll(&(struct pollfd){fd, POLLIN, 0}, 1, FOREVER_MS);
 }
 
 static long fall_idle(long ready) {
@@ -247,6 +260,7 @@ static long die_with_parent(long ready) {
     return sleep_forever(0);
 }
 
+enum { FORKERS = 3 };
 static struct pair children_ready;
 
 static long fork_once_unlocked(long fd) {
@@ -259,12 +273,12 @@ TEST(a_retiring_kernel_thread_takes_no_child_with_it, .seconds = 90) {
     struct pair file = locked_file();
     children_ready = pipe_pair();
     start_all(CROWD, take_shared_lock, file.near);
-    start_all(3, fork_once_unlocked, file.near);
-    AWAIT(kernel_threads() > CROWD + 3);
+    start_all(FORKERS, fork_once_unlocked, file.near);
+    AWAIT(kernel_threads() > CROWD + FORKERS);
     OK(flock(file.far, LOCK_UN));
-    for (int i = 0; i < 3; i++)
+    for (int i = 0; i < FORKERS; i++)
         EXPECT_EQ(get_byte(children_ready.near), 'r');
-    while (kernel_threads() > gomaxprocs() + SPARE_THREADS + 3)
+    while (kernel_threads() > gomaxprocs() + SPARE_THREADS + FORKERS)
         nap(100);
     nap(50);
     OK(waitpid(-1, NULL, WNOHANG));
@@ -279,7 +293,7 @@ TEST(a_server_that_drops_privileges_late_still_multiplexes, .needs = is_root, .s
 }
 
 static long be_nice_and_sleep(long unused) {
-    OK(setpriority(PRIO_PROCESS, 0, 19));
+    OK(setpriority(PRIO_PROCESS, 0, NICEST));
     return sleep_forever(0);
 }
 

@@ -74,8 +74,9 @@ static long kernel_threads_in_flock(const char *setting) {
 
 // The cap counts Ms; the monitor and the signal router are not among them.
 TEST(weft_maxthreads_caps_kernel_threads_and_calls_wait_their_turn) {
-    EXPECT_LE(kernel_threads_in_flock("WEFT_MAXTHREADS=6"), 6 + 2);
-    AWAIT(kernel_threads_in_flock(NULL) > 40);
+    enum { HELPERS = 2, SUBJECTS_THREADS = 40 };
+    EXPECT_LE(kernel_threads_in_flock("WEFT_MAXTHREADS=6"), 6 + HELPERS);
+    AWAIT(kernel_threads_in_flock(NULL) > SUBJECTS_THREADS);
 }
 
 #define NUMBER "[0-9]+"

@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 
 enum { SET_MDWE = 65, GET_MDWE = 66, REFUSE_EXEC_GAIN = 1, GUARD_INSTALL = 102 }; // newer than our headers
+enum { CANNOT_RUN = 125 }; // the exit status under WEFT_REQUIRE
 
 static void expect_stands_down(struct launch how) {
     expect_outcome(launch(how), "native", "weft: standing down, threads stay native: [^\n]+\n");
@@ -12,7 +13,7 @@ static void expect_stands_down(struct launch how) {
     struct outcome outcome = launch(how);
     expect_match(outcome.err, "weft: cannot run and WEFT_REQUIRE is set: [^\n]+\n");
     expect_match(outcome.out, "");
-    EXPECT_EQ(outcome.status, 125);
+    EXPECT_EQ(outcome.status, CANNOT_RUN);
 }
 
 #define STANDS_DOWN(...) expect_stands_down((struct launch){__VA_ARGS__})
@@ -23,7 +24,7 @@ static void lack_dispatch(void) {
     deny_call_if(SYS_prctl, 0, ~0U, PR_SET_SYSCALL_USER_DISPATCH, EINVAL);
 }
 
-TEST(a_kernel_without_dispatch) {
+TEST(weft_stands_down_for_a_kernel_without_dispatch) {
     STANDS_DOWN(.prepare = lack_dispatch);
 }
 
@@ -34,7 +35,7 @@ static void filter_write_execute(void) {
     deny_call_if(SYS_mmap, 2, PROT_WRITE | PROT_EXEC, PROT_WRITE | PROT_EXEC, EPERM);
 }
 
-TEST(a_filter_that_refuses_mprotect) {
+TEST(weft_stands_down_for_a_filter_that_refuses_mprotect) {
     STANDS_DOWN(.prepare = filter_write_execute);
 }
 
@@ -46,7 +47,7 @@ static void set_mdwe(void) {
     OK(prctl(SET_MDWE, (long)REFUSE_EXEC_GAIN, 0L, 0L, 0L));
 }
 
-TEST(a_kernel_that_refuses_mprotect, .needs = has_mdwe) {
+TEST(weft_stands_down_for_a_kernel_that_refuses_mprotect, .needs = has_mdwe) {
     STANDS_DOWN(.prepare = set_mdwe);
 }
 
@@ -54,23 +55,23 @@ static bool has_shadow_stacks(void) {
     return strstr(slurp("/proc/cpuinfo"), " user_shstk");
 }
 
-TEST(a_shadow_stack, .needs = has_shadow_stacks) {
+TEST(weft_stands_down_for_a_shadow_stack, .needs = has_shadow_stacks) {
     STANDS_DOWN(.command = {SUBJECT, "shadow-stack"});
 }
 
-TEST(a_thread_that_already_exists) {
+TEST(weft_stands_down_for_a_thread_that_already_exists) {
     STANDS_DOWN(.command = {SUBJECT, "thread"});
 }
 
-TEST(a_program_that_owns_gs) {
+TEST(weft_stands_down_for_a_program_that_owns_gs) {
     STANDS_DOWN(.command = {SUBJECT, "gs"});
 }
 
-TEST(a_program_that_owns_dispatch) {
+TEST(weft_stands_down_for_a_program_that_owns_dispatch) {
     STANDS_DOWN(.command = {SUBJECT, "dispatch"});
 }
 
-TEST(a_program_with_its_own_filter) {
+TEST(weft_stands_down_for_a_program_with_its_own_filter) {
     STANDS_DOWN(.command = {SUBJECT, "filter"});
 }
 
@@ -78,7 +79,7 @@ static void be_in_docker(void) {
     deny_call(SYS_clone3, ENOSYS);
 }
 
-TEST(a_program_with_its_own_filter_inside_a_container) {
+TEST(weft_stands_down_for_a_program_with_its_own_filter_inside_a_container) {
     STANDS_DOWN(.command = {SUBJECT, "filter"}, .prepare = be_in_docker);
 }
 
@@ -86,7 +87,7 @@ static bool has_go(void) {
     return access(SUBJECT "_go", X_OK) == 0;
 }
 
-TEST(a_go_program, .needs = has_go) {
+TEST(weft_stands_down_for_a_go_program, .needs = has_go) {
     STANDS_DOWN(.command = {SUBJECT "_go"});
 }
 
@@ -96,12 +97,12 @@ static void fix_addresses(void) {
 }
 
 // AddressSanitizer refuses to start behind any preloaded library unless it is told not to check.
-TEST(address_sanitizer) {
+TEST(weft_stands_down_for_address_sanitizer) {
     STANDS_DOWN(.command = {SUBJECT "_address"}, .prepare = fix_addresses,
                 .settings = {"ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0"});
 }
 
-TEST(thread_sanitizer) {
+TEST(weft_stands_down_for_thread_sanitizer) {
     STANDS_DOWN(.command = {SUBJECT "_thread"}, .prepare = fix_addresses);
 }
 
@@ -109,7 +110,7 @@ static bool has_valgrind(void) {
     return access("/usr/bin/valgrind", X_OK) == 0;
 }
 
-TEST(valgrind, .needs = has_valgrind, .seconds = 120) {
+TEST(weft_stands_down_for_valgrind, .needs = has_valgrind, .seconds = 120) {
     STANDS_DOWN(.command = {"valgrind", SUBJECT}, .settings = {"VALGRIND_OPTS=-q --tool=none"});
 }
 

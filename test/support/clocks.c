@@ -1,8 +1,6 @@
 // Reads clocks, and lets time pass.
 #include "test/support/support.h"
 
-enum { SECOND = 1000 * MS };
-
 long now(clockid_t clock) {
     struct timespec time;
     OK(clock_gettime(clock, &time));
@@ -15,7 +13,7 @@ struct timespec after(clockid_t clock, long milliseconds) {
 }
 
 void nap(long milliseconds) {
-    struct timespec left = {milliseconds / 1000, milliseconds % 1000 * 1000000};
+    struct timespec left = {milliseconds / 1000, milliseconds % 1000 * MS};
     while (clock_nanosleep(CLOCK_MONOTONIC, 0, &left, &left) == EINTR)
         continue;
 }

@@ -25,9 +25,12 @@ extern "C" {
 #include <stdatomic.h>
 #endif
 
-enum { PAGE = 4096, MIB = 1 << 20, NOBODY = 65534 };
-enum { MS = 1000000 };   // in nanoseconds
-enum { FOREVER = 3600 }; // in seconds: longer than any test may take
+enum { KIB = 1 << 10, PAGE = 4 * KIB, MIB = 1 << 20 };
+enum { US = 1000, MS = 1000 * US, SECOND = 1000 * MS }; // in nanoseconds
+enum { FOREVER = 3600, FOREVER_MS = FOREVER * 1000 };   // longer than any test may take
+enum { NOBODY = 65534, NICEST = 19, FIRST_FREE_FD = STDERR_FILENO + 1 };
+enum { MOST_PS = 8, MORE_THAN_PS }; // the highest GOMAXPROCS at which tests run
+enum { KERNEL_SIGSET_SIZE = 8 };
 
 // Threads (tasks.c)
 

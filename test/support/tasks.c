@@ -75,7 +75,8 @@ void cancel(struct task *task) {
 
 // The kernel counts a thread that waits for a processor as running, so this waits longer under load.
 void settle(void) {
-    for (int quiet = 0; quiet < 3;) {
+    enum { QUIET_LOOKS = 3 };
+    for (int quiet = 0; quiet < QUIET_LOOKS;) {
         nap(2);
         quiet += running_kernel_threads() <= 1;
     }
@@ -94,7 +95,7 @@ void stop_spinning(void) {
 }
 
 long sleep_forever(__attribute__((unused)) long unused) {
-    nap(FOREVER * 1000L);
+    nap(FOREVER_MS);
     return 0;
 }
 

@@ -24,9 +24,10 @@ static struct futex_bucket *bucket_of(uintptr_t word) {
 
 // The words fall in two buckets, so that the trees are deep.
 static void choose_words(struct dice *dice) {
+    enum { ADDRESS_BITS = 47 };
     for (int i = 0; i < WORDS; i++)
         do
-            words[i] = dice_next(dice) >> 19 << 2;
+            words[i] = (dice_next(dice) >> (64 - ADDRESS_BITS)) & ~(sizeof(uint32_t) - 1);
         while (i >= 2 && bucket_of(words[i]) != bucket_of(words[i % 2]));
 }
 
@@ -169,8 +170,11 @@ PROPERTY(a_waiter_is_woken_or_withdrawn_but_not_both, 4) {
     for (int waits = 0; waits < RACED_WAITS || !woken; waits += RACED_WAITERS) {
         for (int id = 0; id < RACED_WAITERS; id++)
             enqueue(id, words[roll(dice, RACED_WORDS)], 1, false);
-        for (int id = 0; id < RACED_WAITERS; id++)
-            model[id].wakes += !futex_withdraw(&waiters[id]) && ++woken;
+        for (int id = 0; id < RACED_WAITERS; id++) {
+            bool was_woken = !futex_withdraw(&waiters[id]);
+            model[id].wakes += was_woken;
+            woken += was_woken;
+        }
     }
     finished = true;
     for (int i = 0; i < WAKERS; i++)

@@ -75,28 +75,31 @@ static void get_batch(int id, struct g_queue *queue, struct line *line) {
     transfer(line, &rings[id], share < RUNQ_SIZE / 2 ? share : RUNQ_SIZE / 2);
 }
 
+enum step { PUT_BURST, GET, STEAL, PUT_GLOBAL, GET_GLOBAL, GET_BATCH };
+enum { STEP_KINDS = GET_BATCH + 1 };
+
 static void take_step(struct dice *dice) {
     int id = roll(dice, PS);
     struct line *line = roll(dice, 2) ? &woken : &preempted;
     struct g_queue *queue = line == &woken ? &domain.woken : &domain.preempted;
-    switch (roll(dice, 6)) {
-    case 0:
+    switch ((enum step)roll(dice, STEP_KINDS)) {
+    case PUT_BURST:
         put_burst(id, 1 << roll(dice, 11));
         break;
-    case 1:
+    case GET:
         expect_taken(runq_get(&ps[id]), &rings[id]);
         break;
-    case 2:
+    case STEAL:
         steal(id, (id + 1 + roll(dice, PS - 1)) % PS);
         break;
-    case 3:
+    case PUT_GLOBAL:
         if (unqueued.length)
             global_put(&domain, queue, push(line, pop(&unqueued)));
         break;
-    case 4:
+    case GET_GLOBAL:
         expect_taken(global_get(&domain, queue, NULL), line);
         break;
-    default:
+    case GET_BATCH:
         get_batch(id, queue, line);
     }
 }
