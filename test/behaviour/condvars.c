@@ -166,12 +166,17 @@ TEST(a_waiter_can_be_cancelled_as_it_times_out) {
     }
 }
 
+static long count_returns_after_broadcast(long unused) {
+    OK(in_thread(identity, 0));
+    OK(pthread_cond_broadcast(&condvar));
+    settle();
+    return returns;
+}
+
 TEST(a_forked_child_inherits_no_waiter) {
     struct task *waiter = start_blocked(wait_once, 0);
-    pid_t child = (pid_t)MUST(fork());
-    if (child == 0)
-        _exit((int)in_thread(identity, 0));
-    OK(finish_child(child));
+    EXPECT_EQ(in_child(count_returns_after_broadcast, 0), 0);
+    EXPECT(!is_done(waiter));
     OK(pthread_cond_signal(&condvar));
     finish(waiter);
 }

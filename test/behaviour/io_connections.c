@@ -91,10 +91,12 @@ TEST(a_refused_connect_can_be_tried_again) {
 }
 
 TEST(a_nonblocking_connect_finishes_through_poll) {
-    int fd = MUST(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0));
-    EXPECT_ERROR(connect_to(fd, tcp_listener()), EINPROGRESS);
+    int listener = tcp_listener(), fd = MUST(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0));
+    EXPECT_ERROR(connect_to(fd, listener), EINPROGRESS);
     EXPECT_EQ(poll(&(struct pollfd){fd, POLLOUT, 0}, 1, -1), 1);
     EXPECT(is_nonblocking(fd));
+    put(fd, "a");
+    EXPECT_EQ(serve_one(listener), 'a');
 }
 
 // `near` is a listener with no room, which drops the connection that `far` will ask for.

@@ -30,7 +30,7 @@ TEST(a_receive_timeout_can_be_set_and_cleared, BOTH_STREAMS) {
     set_timeout(pair.near, SO_RCVTIMEO, TIMEOUT);
     expect_timeout(get_byte, pair.near);
     set_timeout(pair.near, SO_RCVTIMEO, 0);
-    struct task *reader = start(get_byte, pair.near);
+    struct task *reader = start_blocked(get_byte, pair.near);
     nap(2 * TIMEOUT);
     put(pair.far, "a");
     EXPECT_EQ(finish(reader), 'a');
@@ -253,14 +253,31 @@ TEST(a_reset_that_cuts_msg_waitall_short_is_left_for_the_next_call, .rows = 2) {
     EXPECT_ERROR(get_byte(pair.near), ECONNRESET);
 }
 
-TEST(progress_renews_a_unix_sockets_send_timeout) {
+// Returns false if the write ended early because load held this reader up, which proves nothing.
+static bool slow_reader_gets_whole_write(void) {
+    enum { SEND_TIMEOUT = 500, PAUSE = 50 }; // in milliseconds; the reads take at least 16 pauses
+    char buffer[MIB / 16];
+    bool stalled = false;
     pair = unix_pair();
     set_option(pair.far, SOL_SOCKET, SO_SNDBUF, 32 * KIB);
-    set_timeout(pair.far, SO_SNDTIMEO, 500);
+    set_timeout(pair.far, SO_SNDTIMEO, SEND_TIMEOUT);
+    long last = now(CLOCK_MONOTONIC);
     struct task *writer = start(write_mebibyte, pair.far);
-    for (char buffer[MIB / 16]; !is_done(writer); nap(50))
+    while (!is_done(writer)) {
         recv(pair.near, buffer, sizeof buffer, MSG_DONTWAIT);
-    EXPECT_EQ(finish(writer), MIB);
+        nap(PAUSE);
+        long time = now(CLOCK_MONOTONIC);
+        stalled |= time - last > SEND_TIMEOUT / 2 * MS;
+        last = time;
+    }
+    long written = finish(writer);
+    if (!stalled)
+        EXPECT_EQ(written, MIB);
+    return written == MIB;
+}
+
+TEST(progress_renews_a_unix_sockets_send_timeout) {
+    AWAIT(slow_reader_gets_whole_write());
 }
 
 static long send_files_until_shutdown(long fd) {

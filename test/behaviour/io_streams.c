@@ -222,7 +222,7 @@ TEST(a_blocked_sigpipe_stays_with_the_writer) {
     OK(close(pair.near));
     EXPECT(in_thread(write_with_sigpipe_blocked, pair.far));
     EXPECT_ERROR(send(pair.far, "x", 1, MSG_NOSIGNAL), EPIPE);
-    nap(5);
+    nap(5); // a SIGPIPE that reached this thread would end the test
 }
 
 TEST(sigpipe_kills_by_default, .signal = SIGPIPE) {

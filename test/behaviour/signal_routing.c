@@ -264,7 +264,7 @@ TEST(a_blocked_fatal_signal_does_nothing) {
 TEST(busy_threads_see_no_signal_that_nobody_sent) {
     record(SIGURG, 0);
     record(SIGSYS, 0);
-    for (int i = 0; i < 3; i++)
+    for (int i = 0; i < MORE_THAN_PS; i++)
         start(spin, 0);
     burn(25);
     for (int i = 0; i < 5; i++)

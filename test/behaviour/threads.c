@@ -83,7 +83,7 @@ static long create_detached(long count) {
     return 0;
 }
 
-TEST(detached_threads_free_their_stacks_while_others_are_created) {
+TEST(detached_threads_end_while_others_are_created) {
     struct task *other = start(create_detached, 1000);
     create_detached(1000);
     OK(finish(other));

@@ -93,6 +93,7 @@ TEST(schedtrace_prints_gos_line_again_and_again) {
 TEST(scheddetail_adds_a_line_for_each_p_m_and_g) {
     struct outcome outcome =
         RUN(.command = {SUBJECT, "linger"}, .settings = {"WEFT_DEBUG=schedtrace=50,scheddetail=1"});
+    expect_outcome(outcome, "multiplexed", ".+");
     expect_line(outcome.err, "^SCHED " NUMBER "ms: gomaxprocs=2 ");
     expect_line(outcome.err, "^  P0: status=");
     expect_line(outcome.err, "^  P1: status=");
@@ -105,8 +106,7 @@ static void use_one_processor(void) {
 }
 
 TEST(gomaxprocs_follows_the_affinity_mask_by_default) {
-    expect_line(
-        RUN(.command = {SUBJECT, "linger"}, .settings = {"GOMAXPROCS=", TRACE}, .prepare = use_one_processor)
-            .err,
-        " gomaxprocs=1 ");
+    struct outcome outcome =
+        RUN(.command = {SUBJECT, "linger"}, .settings = {"GOMAXPROCS=", TRACE}, .prepare = use_one_processor);
+    expect_outcome(outcome, "multiplexed", ".* gomaxprocs=1 .*");
 }

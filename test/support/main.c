@@ -36,7 +36,7 @@ static void start_clean(void) {
     test_process = getpid();
     sigemptyset(&none);
     OK(sigprocmask(SIG_SETMASK, &none, NULL));
-    for (int number = 1; number < SIGRTMAX; number++)
+    for (int number = 1; number <= SIGRTMAX; number++)
         signal(number, SIG_DFL);
     set_limit(RLIMIT_CORE, 0);
 }
