@@ -1,6 +1,7 @@
 // Where the x86-64 system call convention keeps things.
 #pragma once
 
+#include "sched/os/user_x86_64.h"
 #include "shim/thread.h"
 
 enum { SYSCALL_INSTRUCTION_BYTES = 2 };
@@ -17,6 +18,12 @@ static inline long call_arg(const struct thread *t, int index) {
                   : index == 3 ? r->r10
                   : index == 4 ? r->r8
                                : r->r9);
+}
+
+// Where the function that makes the call returns to, if it has no frame. Otherwise some other word.
+static inline uintptr_t call_leaf_caller(const struct thread *t) {
+    uint64_t address = 0;
+    return user_get64(&address, t->g.pub.regs.rsp) ? address : 0;
 }
 
 static inline void call_args(const struct thread *t, long args[6]) {

@@ -2,7 +2,7 @@
 #include "shim/activate.h"
 
 #include "sched/m.h"
-#include "sched/stack.h"
+#include "shim/blocks.h"
 #include "shim/clone.h"
 #include "shim/direct.h"
 #include "shim/mappings.h"
@@ -93,8 +93,9 @@ static void prepare(void) {
     weft_root.calls = (uintptr_t)calls;
     weft_root.call_size = sizeof *calls;
     mappings_adopted(survey_shared_mappings(mappings_adopt));
+    blocks_start(libc.start, libc.end);
     if (survey_memory_is_rationed())
-        stack_retire_slabs();
+        memory_stop_caching();
 }
 
 static void adopt_main(struct thread *t) {

@@ -10,3 +10,6 @@ void mappings_adopt(uintptr_t start, uintptr_t end);
 void mappings_adopted(bool complete);
 
 bool mapping_is_shared(uintptr_t address);
+
+// From now on no memory is kept mapped that the program has not asked for.
+void memory_stop_caching(void);

@@ -1,6 +1,7 @@
 // Calls that change the address space: they serve stacks, patch new code, and keep track of shared memory.
 #include "sched/os/ranges.h"
 #include "sched/stack.h"
+#include "shim/blocks.h"
 #include "shim/call.h"
 #include "shim/mappings.h"
 #include "shim/patch/patch.h"
@@ -63,11 +64,21 @@ bool mapping_is_shared(uintptr_t address) {
     return machine->mapping.owner;
 }
 
+static void disturb(uintptr_t start, size_t size, bool opens) {
+    stack_disturb(start, size, opens);
+    blocks_disturb(start, size);
+}
+
+void memory_stop_caching(void) {
+    stack_retire_slabs();
+    blocks_retire();
+}
+
 // Before the kernel can give the range to someone else.
 static void forget(uintptr_t start, size_t size) {
     if (start % PAGE_BYTES || !size || start + size < start)
         return;
-    stack_disturb(start, size, false);
+    disturb(start, size, false);
     record(start, size, false);
     patch_forget(start, size);
 }
@@ -94,6 +105,15 @@ static long explain_if_out_of_mappings(const struct thread *t, long result) {
     return result;
 }
 
+static long map_block(struct thread *t, size_t size) {
+    long start = (long)block_alloc(size);
+    if (!start)
+        start = call_direct(t);
+    if (!sys_failed(start))
+        block_note((uintptr_t)start, size);
+    return start;
+}
+
 long call_mmap(struct thread *t) {
     size_t size = (size_t)call_arg(t, 1);
     int protection = (int)call_arg(t, 2), flags = (int)call_arg(t, 3);
@@ -101,6 +121,9 @@ long call_mmap(struct thread *t) {
     uintptr_t stack = for_stack && protection == PROT_NONE ? stack_alloc(size) : 0;
     if (stack)
         return (long)stack;
+    if (!call_arg(t, 0) && protection == (PROT_READ | PROT_WRITE) && flags == (MAP_PRIVATE | MAP_ANONYMOUS) &&
+        block_is_wanted(call_leaf_caller(t), size))
+        return map_block(t, size);
     bool may_block = !(flags & MAP_ANONYMOUS) || flags & (MAP_POPULATE | MAP_LOCKED);
     long start = may_block ? call_may_block(t) : call_direct(t);
     if (sys_failed(start))
@@ -117,9 +140,11 @@ long call_mmap(struct thread *t) {
 }
 
 long call_munmap(struct thread *t) {
-    if (stack_free((uintptr_t)call_arg(t, 0), (size_t)call_arg(t, 1)))
+    uintptr_t start = (uintptr_t)call_arg(t, 0);
+    size_t size = (size_t)call_arg(t, 1);
+    if (block_free(start, size) || stack_free(start, size))
         return 0;
-    forget((uintptr_t)call_arg(t, 0), (size_t)call_arg(t, 1));
+    forget(start, size);
     return call_direct(t);
 }
 
@@ -129,7 +154,7 @@ long call_mprotect(struct thread *t) {
     int protection = (int)call_arg(t, 2);
     if (t->creating && protection & PROT_WRITE && stack_open(start, size) && !(protection & PROT_EXEC))
         return 0;
-    stack_disturb(start, size, protection != PROT_NONE);
+    disturb(start, size, protection != PROT_NONE);
     return explain_if_out_of_mappings(t, call_direct(t));
 }
 
@@ -137,7 +162,7 @@ long call_madvise(struct thread *t) {
     uintptr_t start = (uintptr_t)call_arg(t, 0);
     int advice = (int)call_arg(t, 2);
     if (advice != MADV_DONTNEED && advice != MADV_FREE) {
-        stack_disturb(start, (size_t)call_arg(t, 1), false);
+        disturb(start, (size_t)call_arg(t, 1), false);
         return call_may_block(t);
     }
     bool exiting = load_relaxed(&t->mask) & SIGNAL_BIT(SIGNAL_CANCEL);
@@ -148,9 +173,11 @@ long call_mremap(struct thread *t) {
     enum { DONT_UNMAP = 4 };
     uintptr_t old = (uintptr_t)call_arg(t, 0);
     bool is_shared = !incomplete && mapping_is_shared(old);
+    blocks_disturb(old, (size_t)call_arg(t, 1));
     long start = call_direct(t);
     if (sys_failed(start))
         return start;
+    blocks_disturb((uintptr_t)start, (size_t)call_arg(t, 2));
     if (is_shared && !(call_arg(t, 3) & DONT_UNMAP))
         record(old, (size_t)call_arg(t, 1), false);
     record((uintptr_t)start, (size_t)call_arg(t, 2), is_shared);
@@ -177,17 +204,18 @@ long call_shmdt(struct thread *t) {
     return result;
 }
 
-long call_mlock(struct thread *t) {
-    stack_disturb((uintptr_t)call_arg(t, 0), (size_t)call_arg(t, 1), false);
+// mlock, mbind and the like, which leave a mark on the range.
+long call_mark_range(struct thread *t) {
+    disturb((uintptr_t)call_arg(t, 0), (size_t)call_arg(t, 1), false);
     return call_may_block(t);
 }
 
 long call_mlockall(struct thread *t) {
-    stack_retire_slabs();
+    memory_stop_caching();
     return call_may_block(t);
 }
 
-// A slab's unused slots would count against a limit on memory.
+// Unused stacks and blocks would count against a limit on memory.
 long call_set_limit(struct thread *t) {
     int first = call_number(t) == SYS_prlimit64;
     long args[6];
@@ -198,7 +226,7 @@ long call_set_limit(struct thread *t) {
         args[0] = 0;
     if (ours && (args[first] == RLIMIT_AS || args[first] == RLIMIT_DATA) && args[first + 1] &&
         user_get64(&limit, (uintptr_t)args[first + 1]) && limit != RLIM_INFINITY)
-        stack_retire_slabs();
+        memory_stop_caching();
     lock_acquire(&file_limit_lock);
     long result = sys_args(call_number(t), args);
     lock_release(&file_limit_lock);
@@ -213,7 +241,8 @@ long call_pkey_alloc(struct thread *t) {
 }
 
 bool program_tidy(void) {
-    return stack_trim();
+    bool blocks_left = blocks_trim();
+    return stack_trim() || blocks_left;
 }
 
 long call_is_shared(struct thread *t) {

@@ -8,6 +8,7 @@
 #include "sched/observe.h"
 #include "sched/os/alloc.h"
 #include "sched/stack.h"
+#include "shim/blocks.h"
 #include "shim/clone.h"
 #include "shim/descriptor.h"
 #include "shim/futex.h"
@@ -33,8 +34,8 @@ static struct lock children_lock;
 static struct child *children[CHILD_BUCKETS];
 
 // What a child of fork goes on using, in lock order.
-static struct lock *const inherited_locks[] = {&file_limit_lock, &action_lock, &mappings_lock, &stack_lock,
-                                               &alloc_lock};
+static struct lock *const inherited_locks[] = {&file_limit_lock, &action_lock, &mappings_lock,
+                                               &stack_lock,      &blocks_lock, &alloc_lock};
 
 uintptr_t runtime_code_start, runtime_code_size;
 
