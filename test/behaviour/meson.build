@@ -39,6 +39,7 @@ foreach source : [
   'io_table.c',
   'job_control.c',
   'locks.c',
+  'mapped_blocks.c',
   'page_faults.c',
   'processes.c',
   'registers_x86_64.c',
