@@ -19,7 +19,11 @@ subdir('shim')
 
 # The runtime leaves the program's vector registers and TLS (and so its stack protector) alone.
 runtime_args = ['-mgeneral-regs-only', '-fno-stack-protector', '-U_FORTIFY_SOURCE', '-fcf-protection=none',
-  '-fno-strict-aliasing', '-fno-plt', '-fexceptions'] + cc.get_supported_arguments('-fno-stack-clash-protection')
+  '-fno-strict-aliasing', '-fno-plt', '-fexceptions']
+# A `rep` instruction takes longer to start than a small record takes to copy.
+small_copies = 'unrolled_loop:256:noalign,libcall:-1:noalign'
+runtime_args += cc.get_supported_arguments('-fno-stack-clash-protection', '-mmemcpy-strategy=' + small_copies,
+  '-mmemset-strategy=' + small_copies)
 if get_option('assertions')
   runtime_args += '-DWEFT_ASSERTIONS'
 endif

@@ -81,7 +81,7 @@ void handler_main(int number, siginfo_t *info, void *ucontext) {
         return;
     }
     bool leaving = is_within(pc, context_leave_start, context_leave_end);
-    bool in_program = !leaving && !m->pub.in_runtime && pc != (greg_t)context_entry;
+    bool in_program = !leaving && !m_is_in_runtime(m) && pc != (greg_t)context_entry;
     bool trapped = number == SIGSYS && info->si_code == CODE_USER_DISPATCH;
     bool fault = is_fault(number, info);
 

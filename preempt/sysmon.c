@@ -91,14 +91,14 @@ static void watch_program(struct monitor *monitor, struct p *p, struct m *m, boo
         if (!p->seen.kicked_at) {
             m_kick(m, false); // waits for a kicker that has yet to send its signal
             p->seen.kicked_at = monitor->now;
-        } else if (monitor->now - p->seen.kicked_at >= UNANSWERED_AFTER && !m->pub.in_runtime) {
+        } else if (monitor->now - p->seen.kicked_at >= UNANSWERED_AFTER && !m_is_in_runtime(m)) {
             retake(monitor, p, m, -1);
         }
     } else if (should_preempt(monitor, p, g, same_g)) {
         store_relaxed(&p->preempt_tick, p->seen.tick);
         p->seen.kicked_at = monitor->now;
         m_kick(m, false);
-    } else if (same_g && (g->attention || (unshared && !runq_offers_next(p)))) {
+    } else if (same_g && (g->attention || (unshared && runq_own_next(p)))) {
         store_relaxed(&p->reminded, unshared);
         m_kick(m, false);
     }

@@ -38,6 +38,7 @@ bool context_save(struct m *m, const struct g *current, struct g *into);
 // Call when the current G leaves the M, saved or not: makes the processor fit for another.
 void context_vacate(struct m *m, const struct g *g);
 void context_restore(struct m *m, struct g *g);
+void context_load_tls(struct m *m, const struct g *g); // the first step of that, which may be taken early
 void context_discard(struct g *g);
 
 // The floating-point part of a signal frame, in the kernel's format. These fail on bad memory or contents.
@@ -49,6 +50,9 @@ void context_reset(void); // to the state that a signal handler starts with
 // In switch_x86_64.S.
 extern const char context_entry[], context_entry_native[], context_leave_start[], context_leave_end[];
 _Noreturn void context_reenter(void);
+// From the program: calls a function of the runtime that leaves the G where it is. A real signal meanwhile
+// only sets the M's `interrupted`, which the caller must then answer.
+long context_visit(uintptr_t first, long second, long (*function)(uintptr_t, long));
 _Noreturn void context_jump(const struct weft_registers *registers);
 _Noreturn void context_sigreturn(void *ucontext);
 void context_restorer(void);

@@ -22,6 +22,7 @@ CHECK_OFFSET(struct m, stack_top, M_STACK_TOP);
 CHECK_OFFSET(struct m, resume_pc, M_RESUME_PC);
 CHECK_OFFSET(struct m, interrupted, M_INTERRUPTED);
 CHECK_OFFSET(struct m, child_used_futex, M_CHILD_USED_FUTEX);
+CHECK_OFFSET(struct m, visited, M_VISITED);
 
 enum {
     LEGACY_BYTES = 512,
@@ -76,7 +77,7 @@ static void set_default_keys(void) {
 // Each part goes straight to its place: a wide load of three narrow stores would stall.
 static inline void read_controls(struct vector_controls *now) {
     __asm__ volatile("stmxcsr %0; fnstcw %1; fnstsw %2"
-                     : "=m"(now->mxcsr), "=m"(now->x87_control), "=a"(now->x87_status));
+                     : "=m"(now->mxcsr), "=m"(now->x87_control), "=m"(now->x87_status));
 }
 
 void context_measure(void) {
@@ -111,7 +112,7 @@ void context_init(uintptr_t libc_start, uintptr_t libc_end) {
         context_use_keys();
 }
 
-void context_reset(void) {
+APART void context_reset(void) {
     xrstor((uintptr_t)&initial, cpu.features & ~(uint64_t)FEATURE_KEYS);
     if (cpu.keys_used)
         set_default_keys();
@@ -161,16 +162,20 @@ void context_vacate(struct m *m, const struct g *g) {
     }
 }
 
-void context_restore(struct m *m, struct g *g) {
-    if (m->tls != g->pub.tls) {
+void context_load_tls(struct m *m, const struct g *g) {
+    if (likely(m->tls != g->pub.tls)) {
         m->tls = g->pub.tls;
-        __asm__ volatile("wrfsbase %0" : : "r"(m->tls));
+        cpu_set_tls(m->tls);
     }
+}
+
+void context_restore(struct m *m, struct g *g) {
+    context_load_tls(m, g);
     if (unlikely(g->extent == VECTOR_ALL)) {
         xrstor((uintptr_t)g->vector.all, cpu.features);
         return;
     }
-    if (unlikely(m->controls.mxcsr != g->vector.controls.mxcsr ||
+    if (unlikely(*(volatile uint32_t *)&m->controls.mxcsr != g->vector.controls.mxcsr ||
                  m->controls.x87_control != g->vector.controls.x87_control))
         __asm__ volatile("ldmxcsr %0; fldcw %1"
                          :

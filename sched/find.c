@@ -139,7 +139,7 @@ static void prefetch_followers(const struct p *p) {
         program_prefetch(g);
 }
 
-struct g *find_runnable(struct m *m) {
+APART struct g *find_runnable(struct m *m) {
     struct domain *domain = m->pub.domain;
     struct p *p = m->pub.p;
     uint32_t tick = load_relaxed(&p->tick) + 1;

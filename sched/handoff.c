@@ -164,14 +164,14 @@ void stall_join(struct stall *stall, struct g *g) {
     lock_release(&g->domain->lock);
 }
 
-bool stall_is_waiting(const struct stall *stall) {
+APART bool stall_is_waiting(const struct stall *stall) {
     lock_acquire(&stall->domain->lock);
     bool waiting = link_is_listed(&stall->link);
     lock_release(&stall->domain->lock);
     return waiting;
 }
 
-void stall_leave(struct stall *stall) {
+APART void stall_leave(struct stall *stall) {
     if (likely(!stall->domain))
         return;
     lock_acquire(&stall->domain->lock);
@@ -181,7 +181,7 @@ void stall_leave(struct stall *stall) {
     stall->domain = NULL;
 }
 
-void stall_wake_first(struct domain *domain) {
+APART void stall_wake_first(struct domain *domain) {
     if (!domain->stalled)
         return;
     lock_acquire(&domain->lock);

@@ -28,6 +28,7 @@
 #define M_RESUME_PC 168
 #define M_INTERRUPTED 176
 #define M_CHILD_USED_FUTEX 180
+#define M_VISITED 181
 
 #define FLAG_TRAP 0x100
 #define FLAG_DIRECTION 0x400

@@ -265,7 +265,7 @@ void m_rest(struct m *m) {
         m_exit(m, 0);
 }
 
-void m_exit(struct m *m, int status) {
+APART void m_exit(struct m *m, int status) {
     m_set_real_mask(~0ULL);
     program_serve_m(m);
     g_flush_cache(m);

@@ -34,7 +34,8 @@ static void trace(struct m *m, const struct p *p, enum weft_event_kind kind, con
     store_release(&ring->written, written + 1);
 }
 
-void observe_slowly(struct m *m, const struct p *p, enum weft_event_kind kind, struct g *g, int detail) {
+APART void observe_slowly(struct m *m, const struct p *p, enum weft_event_kind kind, struct g *g,
+                          int detail) {
     trace(m, p, kind, g, detail);
     if (load_relaxed(&observe_exact_cpu) && kind != WEFT_EVENT_WAKE && kind != WEFT_EVENT_HANDOFF)
         observe_charge(m, kind == WEFT_EVENT_RUN && m->pub.g != g ? NULL : g);

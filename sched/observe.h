@@ -8,8 +8,8 @@ extern _Atomic bool observe_exact_cpu;
 void observe_slowly(struct m *m, const struct p *p, enum weft_event_kind kind, struct g *g, int detail);
 
 // Costs two loads unless someone is watching.
-static inline void observe(struct m *m, const struct p *p, enum weft_event_kind kind, struct g *g,
-                           int detail) {
+static inline __attribute__((always_inline)) void
+observe(struct m *m, const struct p *p, enum weft_event_kind kind, struct g *g, int detail) {
     if (unlikely(load_relaxed(&weft_root.trace_until) | load_relaxed(&observe_exact_cpu)))
         observe_slowly(m, p, kind, g, detail);
 }

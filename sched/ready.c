@@ -11,13 +11,13 @@ enum {
     // what it takes a sleeping M to get there.
     PROMPT_TICKS = 20000,
     PROMPT_PENALTY = -6, // where a G starts again once it has lingered
-    PROMPT_SAMPLING =
-        13, // one wake in so many is still timed; prime, so as not to follow the program's cycles
-    DELAY_SAMPLING = 128,
+    // One wake in so many is still timed. A prime, so as not to follow the program's cycles.
+    PROMPT_SAMPLING = 31,
+    DELAY_SAMPLING = 256,
 };
 
 // NOLINTNEXTLINE(misc-no-recursion): a tail call
-void sched_wake_p(struct domain *domain) {
+APART void sched_wake_p(struct domain *domain) {
     atomic_thread_fence(memory_order_seq_cst); // pairs with the one in stop_spinning
     int none = 0;
     if (load_relaxed(&domain->spinning) || !(load_relaxed(&domain->polling) || load_relaxed(&domain->free)) ||
@@ -42,13 +42,13 @@ void sched_wake_p(struct domain *domain) {
         domain_rouse_monitor(domain);
 }
 
-void sched_offer(struct m *m) {
+APART void sched_offer(struct m *m) {
     runq_offer_next(m->pub.p);
     if (load_relaxed(&m->pub.domain->pub.p_count) > 1)
         sched_wake_p(m->pub.domain);
 }
 
-static void ready_from_outside(struct g *g) {
+static APART void ready_from_outside(struct g *g) {
     struct domain *domain = g->domain;
     domain->refs++; // the G may run, and end the domain, before we are done
     global_put(domain, &domain->woken, g);
@@ -72,9 +72,13 @@ static void ready_next(struct m *m, struct p *p, struct g *g) {
         p->woke_at = cpu_ticks();
 }
 
+void sched_note_lingering(struct g *g) {
+    g->promptness = PROMPT_PENALTY;
+}
+
 void sched_judge_promptness(struct p *p, struct g *g) {
     if (cpu_ticks() - p->woke_at > PROMPT_TICKS)
-        g->promptness = PROMPT_PENALTY;
+        sched_note_lingering(g);
     else if (g->promptness < PROMPT_STREAK)
         g->promptness++;
 }
@@ -99,11 +103,11 @@ void sched_ready(struct m *m, struct g *g) {
         sched_offer(m);
 }
 
-bool sched_run_timers(struct p *p, int64_t now) {
+APART bool sched_run_timers(struct p *p, int64_t now) {
     bool any = false;
     store_relaxed(&p->now, now);
     for (struct timer *timer; (timer = timers_take_due(&p->timers, now)); any = true)
-        g_wake(container_of(timer, struct g, timer));
+        g_rouse(container_of(timer, struct g, timer));
     return any;
 }
 

@@ -67,7 +67,7 @@ static bool spill(struct domain *domain, struct p *p, uint32_t head, struct g *l
     return true;
 }
 
-void runq_put(struct domain *domain, struct p *p, struct g *g) {
+APART void runq_put(struct domain *domain, struct p *p, struct g *g) {
     uint32_t tail = load_relaxed(&p->pub.tail);
     for (uint32_t head; tail - (head = load_acquire(&p->pub.head)) == RUNQ_SIZE;)
         if (spill(domain, p, head, g))

@@ -27,6 +27,12 @@ static inline bool runq_offers_next(const struct p *p) {
     return runq_is_offer(load_relaxed(&p->pub.runnext));
 }
 
+// `runnext`, if only the owner can take it.
+static inline struct g *runq_own_next(const struct p *p) {
+    struct g *next = load_relaxed(&p->pub.runnext);
+    return runq_is_offer(next) ? NULL : next;
+}
+
 // By the P's owner.
 static inline void runq_offer_next(struct p *p) {
     struct g *next = load_relaxed(&p->pub.runnext);

@@ -15,8 +15,9 @@
 // Rejected: Go's single poller, which costs a second kernel wake for each request at low load; and a stack
 // per parked call, which costs a page per thread.
 //
-// Lock order: any lock of a higher layer, then domains_lock, a domain's lock, then one of the leaves:
-// timers, an M's kick_lock, the M list, the G table. The allocator's comes last.
+// Lock order: any lock of a higher layer, of which guards (park.c) come last, then domains_lock, a domain's
+// lock, then one of the leaves: timers, an M's kick_lock, the M list, the G table. The allocator's comes
+// last.
 #pragma once
 
 #include "sched/context.h"
@@ -44,7 +45,8 @@ enum { CALL_FIRST_FUNCTION = 0x4000 };
 struct g {
     struct weft_g pub;
     _Atomic unsigned attention;
-    _Atomic unsigned park; // see park.c
+    _Atomic unsigned park; // see park.c, for this and the next
+    _Atomic uintptr_t guard;
     struct domain *domain;
     struct g *next;   // in a global queue or a free list
     int64_t deadline; // of the call it is parked in, on the clock that `realtime` selects
@@ -70,6 +72,7 @@ struct m {
     uintptr_t resume_pc;
     _Atomic unsigned interrupted; // a real signal has arrived since this was cleared
     bool child_used_futex;        // in the record of a child that is not an M
+    _Atomic bool visited;         // its G is in context_visit
     bool leader;                  // the process's first thread, which runs no G but main
     bool owned;                   // its G has it alone, needs no P, and blocks in the kernel
     bool spinning;
@@ -164,6 +167,11 @@ static inline struct m *m_self(void) {
     return cpu_self();
 }
 
+// Whether the M is running Weft's code, which a signal must not abandon.
+static inline bool m_is_in_runtime(const struct m *m) {
+    return m->pub.in_runtime || m->visited;
+}
+
 static inline void count(struct m *m, enum weft_counter counter) {
     m->pub.counters[counter]++;
 }
@@ -191,15 +199,35 @@ struct g *sched_place(struct m *m, struct g *g);   // answers ATTEND_PLACE
 struct g *sched_move_to_leader(struct m *m, struct g *g);
 struct g *sched_exit(struct m *m, struct g *g, int status);
 
+// sched_park in two steps, between which a G that is off its M lists itself as a waiter. The first fails,
+// with nothing done, unless the park is an ordinary one.
+bool sched_begin_park(struct m *m, struct g *g);
+struct g *sched_end_park(struct m *m, struct g *g);
+// The same with a lock from g_take_guard, which is cheaper for both the G and its waker.
+struct g *sched_end_park_unlock(struct m *m, struct g *g, struct lock *guard);
+// Puts a G on the M: here, one that is not to park after all.
+struct g *sched_mount(struct m *m, struct g *g);
+
 // ---- Waking (park.c, ready.c) ----
 
-// Makes the G's current or next park return.
+// Makes the G's current or next park return, unless that is a guarded one: for the waker that it has listed
+// itself with.
 void g_wake(struct g *g);
+// The same for the holder of a lock that may be the G's guard.
+void g_wake_locked(struct g *g, struct lock *guard);
+// Ends any park. The caller holds no lock that can be a guard.
+void g_rouse(struct g *g);
+// Acquires the lock of a wait queue that the G is about to park on.
+void g_take_guard(struct g *g, struct lock *guard);
+// Makes a guarded park an ordinary one, as the G is moving to another lock's queue.
+void g_unguard_locked(struct g *g, struct lock *guard);
 // Leaves word for a G, and makes it look wherever it is. A call in the kernel is cut short only on request.
 void g_alert(struct g *g, enum attention why, bool interrupt_call);
 void sched_ready(struct m *m, struct g *g);
 // Call as the G parks, if `woke_at` is set.
 void sched_judge_promptness(struct p *p, struct g *g);
+// The G has gone on computing while one that it woke waited for it.
+void sched_note_lingering(struct g *g);
 // Finds an M for an idle P, if any, unless one is spinning already.
 void sched_wake_p(struct domain *domain);
 // The running G is not about to park: lets other Ps have what it has woken.

@@ -59,7 +59,7 @@ static struct g *next_for_p(struct m *m, struct p *p) {
     return find_runnable(m);
 }
 
-static struct g *next_without_p(struct m *m) {
+static APART struct g *next_without_p(struct m *m) {
     m->owned = false;
     for (;;) {
         struct g *g = atomic_exchange(&m->guest, NULL);
@@ -86,7 +86,7 @@ struct g *sched_next(struct m *m) {
     return sched_mount(m, g);
 }
 
-struct g *sched_requeue(struct m *m, struct g *g) {
+APART struct g *sched_requeue(struct m *m, struct g *g) {
     struct domain *domain = g->domain;
     if (!sched_unmount(m, g, WEFT_EVENT_YIELD))
         return g;
@@ -123,8 +123,10 @@ struct g *sched_preempt(struct m *m, struct g *g) {
         return g;
     if (load_relaxed(&p->preempt_tick) != load_relaxed(&p->tick)) {
         if (load_relaxed(&p->pub.runnext) && load_relaxed(&p->reminded) &&
-            atomic_exchange(&p->reminded, false))
+            atomic_exchange(&p->reminded, false)) {
+            sched_note_lingering(g);
             sched_offer(m);
+        }
         return g;
     }
     store_relaxed(&p->preempt_tick, load_relaxed(&p->tick) - 1);

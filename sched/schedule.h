@@ -3,8 +3,6 @@
 
 #include "sched/sched.h"
 
-struct g *sched_mount(struct m *m, struct g *g);
-
 // Saves the G and takes it off the M. Without memory for its registers it stays, and the result is false.
 bool sched_unmount(struct m *m, struct g *g, enum weft_event_kind why);
 

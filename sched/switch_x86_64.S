@@ -1,4 +1,4 @@
-// Into the runtime and back. Nothing here touches the program's stack.
+// Into the runtime and back. An entry from a system call does not touch the program's stack.
 #include "sched/layout_x86_64.h"
 #include "sched/os/asm_x86_64.h"
 #include <sys/syscall.h>
@@ -105,6 +105,23 @@ LABEL(context_leave_end)
     popfq
     jmp 1b
 END(context_entry)
+
+// long context_visit(uintptr_t, long, long (*)(uintptr_t, long)). Debuggers unwind through it to the program.
+FUNCTION(context_visit)
+    push %rbp
+    .cfi_def_cfa_offset 16
+    .cfi_offset rbp, -16
+    mov %rsp, %rbp
+    .cfi_def_cfa_register rbp
+    movb $1, %gs:M_VISITED
+    mov %gs:M_STACK_TOP, %rsp
+    call *%rdx
+    leave
+    .cfi_def_cfa rsp, 8
+    .cfi_restore rbp
+    movb $0, %gs:M_VISITED
+    ret
+END(context_visit)
 
 // The entry of a child that shares our memory but is not a G: it goes back to the original `syscall`.
 FUNCTION(context_entry_native)

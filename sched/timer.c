@@ -75,7 +75,7 @@ static void remove_locked(struct timers *timers, struct timer *timer) {
     store_release(&timer->armed_in, NULL); // the owner may arm it again at once
 }
 
-void timer_arm(struct timers *timers, struct timer *timer, int64_t when) {
+APART void timer_arm(struct timers *timers, struct timer *timer, int64_t when) {
     timer->when = when;
     timer->child = NULL;
     lock_acquire(&timers->lock);
@@ -88,14 +88,17 @@ void timer_arm(struct timers *timers, struct timer *timer, int64_t when) {
     lock_release(&timers->lock);
 }
 
-void timer_cancel(struct timer *timer) {
-    struct timers *timers = load_acquire(&timer->armed_in);
-    if (!timers)
-        return;
+static APART void cancel(struct timers *timers, struct timer *timer) {
     lock_acquire(&timers->lock);
     if (load_relaxed(&timer->armed_in))
         remove_locked(timers, timer);
     lock_release(&timers->lock);
+}
+
+void timer_cancel(struct timer *timer) {
+    struct timers *timers = load_acquire(&timer->armed_in);
+    if (timers)
+        cancel(timers, timer);
 }
 
 struct timer *timers_take_due(struct timers *timers, int64_t now) {

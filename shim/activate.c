@@ -142,7 +142,7 @@ bool activate_slowly(void) {
     for (size_t i = 0; i < complaint_count; i++)
         text_print("weft: ignoring %s: it must be %s\n", complaints[i].name, complaints[i].accepted);
     complaint_count = 0;
-    main_thread.mask = m_set_real_mask(~UINT64_C(0));
+    main_thread.shown_mask = main_thread.mask = m_set_real_mask(~UINT64_C(0));
     const char *cause = start(&main_thread);
     errno = error;
     if (!cause)

@@ -28,9 +28,7 @@ enum {
     CALL_REGISTER_ROBUST_LIST,
     CALL_IS_SHARED,
     CALL_ADOPT,
-    CALL_MUTEX_WAKE,
     CALL_CONDVAR_WAIT,
-    CALL_CONDVAR_WAKE,
     CALL_CONDVAR_LEAVE,
     CALL_CONDVAR_END,
     CALL_FUNCTIONS_END
@@ -40,6 +38,14 @@ typedef long call_handler(struct thread *t);
 
 // Stores a finished call's result. Only handlers that return CALL_SWITCHED need this.
 void call_finish(struct thread *t, long result);
+
+// For a handler's last step. Goes straight back to the program with a result that is no verdict.
+static inline long call_conclude(struct thread *t, long result) {
+    if (unlikely(result <= CALL_PARK && sys_failed(result)))
+        return result;
+    call_finish(t, result);
+    cpu_resume(&t->g);
+}
 
 // Begins a wait that ends at `deadline`, on the realtime clock or else the monotonic one.
 static inline void call_wait_until(struct thread *t, int64_t deadline, bool realtime) {
@@ -55,11 +61,26 @@ static inline int64_t call_time_left(const struct thread *t) {
     return t->deadline - clock_read(load_relaxed(&t->g.realtime) ? CLOCK_REALTIME : CLOCK_MONOTONIC);
 }
 
+// Whether no time is left. A distant deadline costs only a read of the coarse clock.
+static inline bool call_is_overdue(const struct thread *t) {
+    if (t->deadline == NEVER)
+        return false;
+    int64_t lately =
+        clock_read(load_relaxed(&t->g.realtime) ? CLOCK_REALTIME_COARSE : CLOCK_MONOTONIC_COARSE);
+    return t->deadline - lately < COARSE_CLOCK_LAG && call_time_left(t) <= 0;
+}
+
 static inline long call_park(struct thread *t, enum weft_wait_reason reason, uint64_t awaited) {
     t->g.pub.reason = reason;
     t->g.pub.awaited = awaited;
     t->g.deadline = t->deadline;
     return CALL_PARK;
+}
+
+// The first step of a park that the handler completes itself; see sched_begin_park.
+static inline bool call_begin_park(struct thread *t, enum weft_wait_reason reason, uint64_t awaited) {
+    call_park(t, reason, awaited);
+    return sched_begin_park(m_self(), &t->g);
 }
 
 // Reads a timespec from the program. Returns 0, -EFAULT or -EINVAL.
@@ -79,12 +100,15 @@ static inline bool call_stays_in_kernel(const struct thread *t) {
 // signal is due, or CALL_AGAIN or CALL_PARK if it has to be made again.
 long kernel_call(struct thread *t, long number, const long args[6], bool blocks);
 
+// The program's call, unchanged: with hand-off armed, or without.
+call_handler call_may_block, call_direct;
+
 // Every handler in the table.
 #define CALL(number, name, treatment, handler) call_handler call_##handler;
 #include "shim/calls.def"
 #undef CALL
 call_handler call_settle, call_lock_to_m, call_register_robust_list, call_is_shared, call_adopt,
-    call_mutex_wake, call_condvar_wait, call_condvar_wake, call_condvar_leave, call_condvar_end;
+    call_condvar_wait, call_condvar_leave, call_condvar_end;
 
 struct call {
     char name[24];

@@ -1,6 +1,7 @@
 // The runtime's half of direct waits. direct.c has the program's half.
 #include "shim/condvar.h"
 
+#include "sched/runq.h"
 #include "shim/futex.h"
 #include "shim/signal.h"
 
@@ -22,7 +23,7 @@ static void go_last(struct futex_waiter *waiter) {
 }
 
 // The flags are read once the waiter is queued, and whoever changes one visits the queues afterwards.
-static long await(struct thread *t, bool cancellable) {
+static APART long await(struct thread *t, bool cancellable) {
     struct futex_waiter *waiter = &t->condvar_waiter;
     if (unlikely(load_relaxed(&cancellation_expected)) && !cancellable)
         return -ECANCELED; // even if woken: the cancellation may have come first
@@ -33,37 +34,64 @@ static long await(struct thread *t, bool cancellable) {
         return -EINTR;
     }
     bool direct = load_relaxed(&condvar_waits_are_direct);
-    if (likely(direct && call_time_left(t) > 0))
+    if (likely(direct && !call_is_overdue(t)))
         return call_park(t, WEFT_WAIT_CONDVAR, load_relaxed(&waiter->address) - 1);
     return futex_withdraw(waiter) && direct ? -ETIMEDOUT : 0;
 }
 
-static void begin(struct thread *t, uintptr_t key, pthread_mutex_t *mutex) {
+// A signalled waiter that will run next here would only take the mutex again, so it may have it as it is and
+// return. The caller has seen no others waiting for the mutex, from whom two threads could keep it for ever.
+static bool pass_mutex(const struct m *m, pthread_mutex_t *mutex) {
+    struct g *g = m->pub.p ? runq_own_next(m->pub.p) : NULL;
+    struct thread *heir = thread_of(g);
+    if (!g || !g->in_call || g->pub.call != CALL_CONDVAR_WAIT || call_arg(heir, 1) ||
+        !load_acquire(&heir->condvar_waiter.woken) || heir->condvar_mutex != mutex ||
+        load_relaxed(&g->attention))
+        return false;
+    mutex->__data.__owner = load_relaxed(&g->pub.id);
+    call_finish(heir, CONDVAR_HAS_MUTEX);
+    return true;
+}
+
+static bool needs_no_care(void) {
+    return !load_relaxed(&cancellation_expected) && load_relaxed(&condvar_waits_are_direct);
+}
+
+static long begin(struct thread *t, const struct condvar_wait *wait, bool cancellable) {
+    struct m *m = m_self();
     struct futex_waiter *waiter = &t->condvar_waiter;
+    pthread_mutex_t *mutex = t->condvar_mutex = wait->mutex;
+    uintptr_t key = condvar_key(wait->condvar);
     waiter->g = &t->g;
     waiter->bits = FUTEX_BITSET_MATCH_ANY;
     store_relaxed(&waiter->woken, false);
-    struct futex_bucket *bucket = futex_lock(key);
+    bool parks = needs_no_care() && !mutex_is_contended(mutex) && !call_is_overdue(t) && !signal_is_due(t) &&
+                 call_begin_park(t, WEFT_WAIT_CONDVAR, key - 1);
+    struct futex_bucket *bucket = futex_lock_to_park(key, &t->g);
     futex_enqueue_locked(waiter, key);
-    futex_unlock(bucket);
-    if (mutex_release(mutex))
-        futex_wake_one_private((uintptr_t)mutex);
-}
-
-long call_condvar_wait(struct thread *t) {
-    const struct condvar_wait *wait = (const struct condvar_wait *)call_arg(t, 0);
-    if (!t->waiting) {
-        if (!t->condvar_waiter.g)
-            begin(t, condvar_key(wait->condvar), wait->mutex);
-        call_wait_until(t, wait->deadline, wait->realtime);
+    bool contended = !(parks && pass_mutex(m, mutex)) && mutex_release(mutex);
+    if (likely(parks && !contended && needs_no_care())) {
+        sched_end_park_unlock(m, &t->g, &bucket->lock);
+        return CALL_SWITCHED;
     }
-    return await(t, call_arg(t, 1));
+    futex_unlock(bucket);
+    if (parks)
+        sched_mount(m, &t->g);
+    if (contended)
+        futex_wake_private((uintptr_t)mutex, 1);
+    return await(t, cancellable);
 }
 
-long call_condvar_wake(struct thread *t) {
-    uintptr_t key = condvar_key((const void *)call_arg(t, 0));
+FLAT long call_condvar_wait(struct thread *t) {
+    const struct condvar_wait *wait = (const struct condvar_wait *)call_arg(t, 0);
+    if (!t->waiting)
+        call_wait_until(t, wait->deadline, wait->realtime);
+    return t->condvar_waiter.g ? await(t, call_arg(t, 1)) : begin(t, wait, call_arg(t, 1));
+}
+
+FLAT long condvar_wake(uintptr_t key, long limit) {
     struct futex_bucket *bucket = futex_lock(key);
-    long woken = futex_wake_locked(key, call_arg(t, 1), FUTEX_BITSET_MATCH_ANY);
+    long woken = futex_wake_locked(key, limit, FUTEX_BITSET_MATCH_ANY);
     futex_unlock(bucket);
     return woken;
 }
@@ -82,7 +110,7 @@ static bool rouse_waiters(struct futex_waiter *first, void *unused) {
     (void)unused;
     struct link *ring = first->address % 2 ? &first->link : NULL;
     for (struct link *link = ring; link; link = ring_after(&ring, link))
-        g_wake(container_of(link, struct futex_waiter, link)->g);
+        futex_nudge_locked(container_of(link, struct futex_waiter, link));
     return false;
 }
 

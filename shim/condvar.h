@@ -14,13 +14,19 @@ static inline uintptr_t condvar_key(const void *condvar) {
 }
 
 // What CALL_CONDVAR_WAIT is given. It queues the thread and releases the mutex, unless it has already. It
-// gives 0 or -ETIMEDOUT; or, with the thread still queued, -EINTR, or -ECANCELED if it has to be cancellable.
+// gives 0, CONDVAR_HAS_MUTEX or -ETIMEDOUT; or, with the thread still queued, -EINTR, or -ECANCELED if it has
+// to be cancellable.
 struct condvar_wait {
     pthread_cond_t *condvar;
     pthread_mutex_t *mutex;
     int64_t deadline;
     bool realtime;
 };
+
+enum { CONDVAR_HAS_MUTEX = 1 }; // signalled, and the mutex is its own again
+
+// Returns how many it woke.
+long condvar_wake(uintptr_t key, long limit);
 
 extern _Atomic bool condvar_waits_are_direct;
 

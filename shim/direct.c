@@ -6,6 +6,7 @@
 #include "shim/activate.h"
 #include "shim/call.h"
 #include "shim/condvar.h"
+#include "shim/futex.h"
 #include "shim/next.h"
 #include "shim/shared_lock.h"
 
@@ -73,6 +74,14 @@ void *direct_before_dlmopen(void) {
     return (void *)NEXT(dlmopen);
 }
 
+// A wake never takes the caller off its M, and so can do without saving its registers.
+static inline long wake_with(long (*wake)(uintptr_t key, long limit), uintptr_t key, long limit) {
+    long woken = context_visit(key, limit, wake);
+    if (unlikely(cpu_is_interrupted()))
+        runtime_call(CALL_SETTLE, 0, 0, 0);
+    return woken;
+}
+
 // The calling thread, if it may take the direct path.
 static inline struct thread *thread_for(const pthread_mutex_t *mutex) {
     return likely(enabled && mutex_is_plain(mutex)) ? cpu_current_g() : NULL;
@@ -87,7 +96,7 @@ static bool owner_is_running(const pthread_mutex_t *mutex) {
 
 // While the owner runs, this looks again at growing intervals, and leaves the cache line to it in between. A
 // thread that collides again at once goes on from the interval that it had reached.
-static __attribute__((noinline)) int lock_contended(pthread_mutex_t *mutex, struct thread *t) {
+static APART int lock_contended(pthread_mutex_t *mutex, struct thread *t) {
     uint64_t now = cpu_ticks();
     bool again = now - t->collided_at < LONGEST_PAUSE;
     uint32_t pause = again && t->pause >= SHORTEST_PAUSE ? t->pause : SHORTEST_PAUSE;
@@ -122,13 +131,15 @@ EXPORT int pthread_mutex_unlock(pthread_mutex_t *mutex) {
         return glibc_pthread_mutex_unlock(mutex);
     mutex->__data.__nusers--;
     if (unlikely(mutex_release(mutex)))
-        runtime_call(CALL_MUTEX_WAKE, (long)mutex, 0, 0);
+        wake_with(futex_wake_private, (uintptr_t)mutex, 1);
     return 0;
 }
 
 // A waiter counts as a user of the mutex throughout.
-static inline void end_wait(struct thread *t, pthread_mutex_t *mutex) {
+static inline void end_wait(struct thread *t, pthread_mutex_t *mutex, bool has_mutex) {
     t->condvar_waiter.g = NULL;
+    if (has_mutex)
+        return;
     lock(mutex, t);
     mutex->__data.__nusers--;
 }
@@ -140,8 +151,8 @@ static void cancel_wait(void *argument) {
     if (!t->condvar_waiter.g)
         return;
     if (!runtime_call(CALL_CONDVAR_LEAVE, 0, 0, 0))
-        runtime_call(CALL_CONDVAR_WAKE, (long)wait->condvar, 1, 0);
-    end_wait(t, wait->mutex);
+        wake_with(condvar_wake, condvar_key(wait->condvar), 1);
+    end_wait(t, wait->mutex, wait->mutex->__data.__owner == load_relaxed(&t->g.pub.id));
 }
 
 static inline long await(const struct condvar_wait *wait, bool cancellable) {
@@ -152,7 +163,7 @@ static inline long await(const struct condvar_wait *wait, bool cancellable) {
     return result;
 }
 
-static __attribute__((noinline)) long await_cancellably(const struct condvar_wait *wait) {
+static APART long await_cancellably(const struct condvar_wait *wait) {
     int type = 0;
     // NOLINTNEXTLINE(cert-pos47-c,concurrency-thread-canceltype-asynchronous): as glibc does around a call
     pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type);
@@ -168,8 +179,8 @@ static inline int wait_directly(struct thread *t, struct condvar_wait wait) {
     if (unlikely(result == -ECANCELED))
         result = await_cancellably(&wait);
     _pthread_cleanup_pop(&cleanup, 0);
-    end_wait(t, wait.mutex);
-    return (int)-result;
+    end_wait(t, wait.mutex, result == CONDVAR_HAS_MUTEX);
+    return result == -ETIMEDOUT ? ETIMEDOUT : 0;
 }
 
 static inline struct thread *waiter_for(const pthread_cond_t *condvar, const pthread_mutex_t *mutex) {
@@ -208,8 +219,8 @@ EXPORT int pthread_cond_clockwait(pthread_cond_t *condvar, pthread_mutex_t *mute
 
 // A waiter is queued before it releases the mutex, so any signaller that must see it does.
 static inline bool wake_directly(const pthread_cond_t *condvar, long limit) {
-    return enabled && futex_may_have_waiters(condvar_key(condvar)) &&
-           runtime_call(CALL_CONDVAR_WAKE, (long)condvar, limit, 0) > 0;
+    return enabled && futex_may_have_waiters(condvar_key(condvar)) && cpu_current_g() &&
+           wake_with(condvar_wake, condvar_key(condvar), limit) > 0;
 }
 
 EXPORT int pthread_cond_signal(pthread_cond_t *condvar) {

@@ -15,13 +15,16 @@ const struct call calls[WEFT_CALLS] = {
 };
 
 static call_handler *const functions[CALL_FUNCTIONS_END - CALL_FIRST_FUNCTION] = {
-    call_settle,     call_lock_to_m,    call_register_robust_list, call_is_shared,     call_adopt,
-    call_mutex_wake, call_condvar_wait, call_condvar_wake,         call_condvar_leave, call_condvar_end,
+    call_settle, call_lock_to_m,    call_register_robust_list, call_is_shared,
+    call_adopt,  call_condvar_wait, call_condvar_leave,        call_condvar_end,
 };
 
 static inline __attribute__((always_inline)) long dispatch(struct thread *t) {
     unsigned long number = (unsigned long)call_number(t);
     t->g.pub.call = (int16_t)number;
+
+    if (number == CALL_CONDVAR_WAIT)
+        return call_condvar_wait(t);
     if (number - CALL_FIRST_FUNCTION < COUNT_OF(functions))
         return functions[number - CALL_FIRST_FUNCTION](t);
     if (unlikely(load_relaxed(&t->g.domain->filter)) && !t->waiting) {
@@ -35,7 +38,7 @@ static inline __attribute__((always_inline)) long dispatch(struct thread *t) {
     return call_may_block(t);
 }
 
-static __attribute__((noinline)) void finish_unusually(struct thread *t, long result) {
+static APART void finish_unusually(struct thread *t, long result) {
     if (t->call_pinned) {
         t->call_pinned = false;
         t->g.pins--;
@@ -89,7 +92,7 @@ static bool takes_attention(struct g *g, enum attention why) {
 }
 
 // What may be done in the middle of a call. Returns false if the M should start over, perhaps with another G.
-static __attribute__((noinline)) bool attend_m(struct m *m, struct g *g) {
+static APART bool attend_m(struct m *m, struct g *g) {
     if (load_relaxed(&m->interrupted))
         program_serve_m(m);
     if (takes_attention(g, ATTEND_PLACE)) {

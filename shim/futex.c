@@ -40,13 +40,8 @@ void futex_wake_one(uintptr_t address) {
         wake(address, 1, FUTEX_BITSET_MATCH_ANY, false);
 }
 
-void futex_wake_one_private(uintptr_t address) {
-    wake(address, 1, FUTEX_BITSET_MATCH_ANY, true);
-}
-
-long call_mutex_wake(struct thread *t) {
-    futex_wake_one_private((uintptr_t)call_arg(t, 0));
-    return 0;
+APART long futex_wake_private(uintptr_t address, long limit) {
+    return wake(address, limit, FUTEX_BITSET_MATCH_ANY, true);
 }
 
 static bool wake_if_stale(struct futex_waiter *first, void *everyone) {
@@ -84,19 +79,17 @@ long futex_begin(struct thread *t, bool absolute, bool realtime) {
     return 0;
 }
 
-long futex_enqueue_if(struct futex_waiter *waiter, uintptr_t address, uint32_t expected) {
+long futex_enqueue_if_locked(struct futex_waiter *waiter, uintptr_t address, uint32_t expected) {
     uint32_t value = 0;
-    struct futex_bucket *bucket = futex_lock(address);
     long result = !user_get32(&value, address) ? -EFAULT : value != expected ? -EAGAIN : 0;
     waiter->expected = expected;
     if (result == 0)
         futex_enqueue_locked(waiter, address);
-    futex_unlock(bucket);
     return result;
 }
 
 static long why_not_park(const struct thread *t, long on_signal) {
-    return call_time_left(t) <= 0 ? -ETIMEDOUT : unlikely(signal_is_due(t)) ? on_signal : 0;
+    return call_is_overdue(t) ? -ETIMEDOUT : unlikely(signal_is_due(t)) ? on_signal : 0;
 }
 
 long futex_await(struct thread *t, long on_signal) {
@@ -109,14 +102,31 @@ long futex_await(struct thread *t, long on_signal) {
     return futex_withdraw(waiter) ? why : 0;
 }
 
+// Returns 0 if the thread is queued but has not parked.
+static FLAT long begin_wait(struct thread *t, uintptr_t address, uint32_t expected) {
+    uint32_t value = 0;
+    bool parks = user_get32(&value, address) && value == expected && !why_not_park(t, -EINTR) &&
+                 call_begin_park(t, WEFT_WAIT_FUTEX, address);
+    struct futex_bucket *bucket = futex_lock_to_park(address, &t->g);
+    long error = futex_enqueue_if_locked(&t->wait.futex, address, expected);
+    if (likely(parks && !error)) {
+        sched_end_park_unlock(m_self(), &t->g, &bucket->lock);
+        return CALL_SWITCHED;
+    }
+    futex_unlock(bucket);
+    if (parks)
+        sched_mount(m_self(), &t->g);
+    return error;
+}
+
 static long wait(struct thread *t, uintptr_t address, uint32_t bits, uintptr_t requeue_to) {
     int operation = (int)call_arg(t, 1);
     if (!t->waiting) {
-        long error =
+        long result =
             futex_begin(t, (operation & FUTEX_CMD_MASK) != FUTEX_WAIT, operation & FUTEX_CLOCK_REALTIME);
         t->wait.futex = (struct futex_waiter){.g = &t->g, .bits = bits, .requeue_to = requeue_to};
-        if (error || (error = futex_enqueue_if(&t->wait.futex, address, (uint32_t)call_arg(t, 2))))
-            return error;
+        if (result || (result = begin_wait(t, address, (uint32_t)call_arg(t, 2))))
+            return result;
     }
     if (!requeue_to)
         return futex_await(t, call_arg(t, 3) ? -ERESTARTNOHAND : -ERESTARTSYS);
@@ -132,8 +142,7 @@ static long requeue_locked(uintptr_t from, uintptr_t to, long wakes, long moves)
          waiter = &waiter->link == last ? NULL : futex_first_locked(from)) {
         if (waiter->pi || waiter->requeue_to)
             return -EINVAL;
-        futex_dequeue_locked(waiter);
-        futex_enqueue_locked(waiter, to);
+        futex_move_locked(waiter, to);
         done++;
     }
     return done;

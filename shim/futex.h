@@ -6,7 +6,7 @@
 // As the kernel does for a thread's clear-tid word and its robust locks.
 void futex_wake_one(uintptr_t address);
 
-void futex_wake_one_private(uintptr_t address);
+long futex_wake_private(uintptr_t address, long limit);
 
 // Releases the robust and priority-inheritance locks of an exiting thread (futex_pi.c).
 void futex_release_owned(struct thread *t);
@@ -21,7 +21,7 @@ void futex_brief_sharer_ends(bool used_futex);
 // Begins a wait with the call's timeout. Returns 0 or an error.
 long futex_begin(struct thread *t, bool absolute, bool realtime);
 // Queues the thread's own waiter if the word holds `expected`.
-long futex_enqueue_if(struct futex_waiter *waiter, uintptr_t address, uint32_t expected);
+long futex_enqueue_if_locked(struct futex_waiter *waiter, uintptr_t address, uint32_t expected);
 // Parks, or gives 0 if woken, -ETIMEDOUT, or `on_signal`.
 long futex_await(struct thread *t, long on_signal);
 

@@ -63,7 +63,10 @@ static long begin_waitv(struct thread *t) {
     for (uint32_t i = 0; i < total; t->wait.futexes.count = ++i) {
         struct futex_waiter *waiter = &t->wait.futexes.waiters[i];
         *waiter = (struct futex_waiter){.g = &t->g, .bits = FUTEX_BITSET_MATCH_ANY};
-        if ((error = futex_enqueue_if(waiter, entries[i].address, (uint32_t)entries[i].value)))
+        struct futex_bucket *bucket = futex_lock(entries[i].address);
+        error = futex_enqueue_if_locked(waiter, entries[i].address, (uint32_t)entries[i].value);
+        futex_unlock(bucket);
+        if (error)
             return end_waitv(t, error);
     }
     return CALL_AGAIN;
@@ -77,7 +80,7 @@ long call_futex_waitv(struct thread *t) {
     for (uint32_t i = 0; i < t->wait.futexes.count; i++)
         if (load_acquire(&t->wait.futexes.waiters[i].woken))
             return end_waitv(t, i);
-    if (call_time_left(t) <= 0)
+    if (call_is_overdue(t))
         return end_waitv(t, -ETIMEDOUT);
     return signal_is_due(t) ? end_waitv(t, -ERESTARTSYS)
                             : call_park(t, WEFT_WAIT_FUTEX, t->wait.futexes.waiters->address);

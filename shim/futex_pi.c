@@ -105,9 +105,8 @@ long futex_requeue_pi_locked(uintptr_t from, uintptr_t to, long limit) {
             futex_release_locked(waiter);
             continue;
         }
-        futex_dequeue_locked(waiter);
         waiter->pi = true;
-        futex_enqueue_locked(waiter, to);
+        futex_move_locked(waiter, to);
     }
     return done;
 }

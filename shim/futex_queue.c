@@ -29,6 +29,12 @@ struct futex_bucket *futex_lock(uintptr_t address) {
     return bucket;
 }
 
+struct futex_bucket *futex_lock_to_park(uintptr_t address, struct g *g) {
+    struct futex_bucket *bucket = bucket_for(address);
+    g_take_guard(g, &bucket->lock);
+    return bucket;
+}
+
 bool futex_may_have_waiters(uintptr_t address) {
     return __atomic_load_n(&bucket_for(address)->root, __ATOMIC_RELAXED);
 }
@@ -81,8 +87,8 @@ static struct futex_waiter *pluck_leaf(struct futex_waiter *node) {
     return place ? node : NULL;
 }
 
-void futex_dequeue_locked(struct futex_waiter *waiter) {
-    struct futex_waiter **place = place_of(load_relaxed(&waiter->address));
+// `place` stays the word's for as long as it has waiters.
+static void dequeue_at(struct futex_waiter **place, struct futex_waiter *waiter) {
     struct link *ring = &(*place)->link;
     ring_remove(&ring, &waiter->link);
     if (*place != waiter)
@@ -95,15 +101,39 @@ void futex_dequeue_locked(struct futex_waiter *waiter) {
     *place = heir;
 }
 
-void futex_release_locked(struct futex_waiter *waiter) {
-    struct g *g = waiter->g;
+void futex_dequeue_locked(struct futex_waiter *waiter) {
+    dequeue_at(place_of(load_relaxed(&waiter->address)), waiter);
+}
+
+static struct lock *lock_of(const struct futex_waiter *waiter) {
+    return &bucket_for(load_relaxed(&waiter->address))->lock;
+}
+
+void futex_move_locked(struct futex_waiter *waiter, uintptr_t to) {
+    g_unguard_locked(waiter->g, lock_of(waiter));
     futex_dequeue_locked(waiter);
+    futex_enqueue_locked(waiter, to);
+}
+
+void futex_nudge_locked(struct futex_waiter *waiter) {
+    g_wake_locked(waiter->g, lock_of(waiter));
+}
+
+static void release_at(struct futex_waiter **place, struct futex_waiter *waiter, uintptr_t address) {
+    struct g *g = waiter->g;
+    dequeue_at(place, waiter);
     store_release(&waiter->woken, true);
-    g_wake(g);
+    g_wake_locked(g, &bucket_for(address)->lock);
+}
+
+void futex_release_locked(struct futex_waiter *waiter) {
+    uintptr_t address = load_relaxed(&waiter->address);
+    release_at(place_of(address), waiter, address);
 }
 
 long futex_wake_locked(uintptr_t address, long limit, uint32_t bits) {
-    struct futex_waiter *waiter = futex_first_locked(address);
+    struct futex_waiter **place = place_of(address);
+    struct futex_waiter *waiter = *place;
     const struct link *last = waiter ? waiter->link.previous : NULL;
     long woken = 0;
     while (waiter) {
@@ -112,7 +142,7 @@ long futex_wake_locked(uintptr_t address, long limit, uint32_t bits) {
         if (unlikely(waiter->pi || waiter->requeue_to))
             return -EINVAL;
         if (waiter->bits & bits) {
-            futex_release_locked(waiter);
+            release_at(place, waiter, address);
             if (++woken >= limit)
                 break;
         }

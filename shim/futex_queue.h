@@ -21,6 +21,7 @@ struct futex_bucket {
 };
 
 struct futex_bucket *futex_lock(uintptr_t address);
+struct futex_bucket *futex_lock_to_park(uintptr_t address, struct g *g); // as its guard
 void futex_lock_two(uintptr_t a, uintptr_t b);
 void futex_unlock_two(uintptr_t a, uintptr_t b);
 
@@ -34,6 +35,11 @@ bool futex_may_have_waiters(uintptr_t address);
 struct futex_waiter *futex_first_locked(uintptr_t address);
 void futex_enqueue_locked(struct futex_waiter *waiter, uintptr_t address);
 void futex_dequeue_locked(struct futex_waiter *waiter);
+
+// With both buckets locked.
+void futex_move_locked(struct futex_waiter *waiter, uintptr_t to);
+// Wakes its G, and leaves it queued.
+void futex_nudge_locked(struct futex_waiter *waiter);
 
 // Dequeues the waiter and wakes its G. The record may be reused as soon as this returns.
 void futex_release_locked(struct futex_waiter *waiter);

@@ -10,6 +10,21 @@ static long await_turn(struct thread *t) {
     return CALL_PARK;
 }
 
+static APART long after_interruption(struct thread *t, long result, bool resumed) {
+    struct m *m = m_self();
+    bool interrupted = load_relaxed(&m->interrupted);
+    program_serve_m(m);
+    bool evicted = atomic_exchange(&m->evicted, false);
+    if (signal_is_due(t))
+        return result == -EINTR ? -ERESTARTNOHAND : resumed ? -ERESTARTSYS : result;
+    if (result == -EINTR && !interrupted)
+        return result; // the kernel's own, as after SIGSTOP
+    if (!evicted || t->g.pins)
+        return CALL_AGAIN;
+    stall_join(&t->stall, &t->g);
+    return await_turn(t);
+}
+
 long kernel_call(struct thread *t, long number, const long args[6], bool blocks) {
     struct m *m = m_self();
     bool resumed = t->waiting;
@@ -31,18 +46,7 @@ long kernel_call(struct thread *t, long number, const long args[6], bool blocks)
         signal_catch_up(t);
     if (likely(result >= 0) || (result != -EINTR && result != -ERESTARTSYS && result != -ERESTARTNOINTR))
         return result;
-
-    bool interrupted = load_relaxed(&m->interrupted);
-    program_serve_m(m);
-    bool evicted = atomic_exchange(&m->evicted, false);
-    if (signal_is_due(t))
-        return result == -EINTR ? -ERESTARTNOHAND : resumed ? -ERESTARTSYS : result;
-    if (result == -EINTR && !interrupted)
-        return result; // the kernel's own, as after SIGSTOP
-    if (!evicted || t->g.pins)
-        return CALL_AGAIN;
-    stall_join(&t->stall, &t->g);
-    return await_turn(t);
+    return after_interruption(t, result, resumed);
 }
 
 static long call_unchanged(struct thread *t, bool blocks) {
@@ -63,6 +67,16 @@ long call_direct(struct thread *t) {
     long args[6];
     call_args(t, args);
     return sys_args(call_number(t), args);
+}
+
+// The two above, for a caller with nothing more to do. After a real call every `ret` is mispredicted, so
+// these go straight back to the program.
+FLAT long call_plain(struct thread *t) {
+    return call_conclude(t, call_may_block(t));
+}
+
+FLAT long call_quick(struct thread *t) {
+    return call_conclude(t, call_direct(t));
 }
 
 long call_refuse(struct thread *t) {

@@ -27,3 +27,7 @@ static inline bool mutex_release(pthread_mutex_t *mutex) {
     mutex->__data.__owner = 0;
     return __atomic_exchange_n(&mutex->__data.__lock, 0, __ATOMIC_RELEASE) > 1;
 }
+
+static inline bool mutex_is_contended(const pthread_mutex_t *mutex) {
+    return __atomic_load_n(&mutex->__data.__lock, __ATOMIC_RELAXED) > 1;
+}

@@ -55,7 +55,7 @@ static int unchanged(int error) {
 // The common case is a test and a jump.
 // NOLINTBEGIN(bugprone-macro-parentheses): the lists bring their own
 #define DEFINE(name, function, parameters, arguments, is_special, lock, change)                              \
-    static __attribute__((noinline)) int shared_##function parameters {                                      \
+    static APART int shared_##function parameters {                                                          \
         bool entered = shared_lock_enter(lock);                                                              \
         int error = NEXT(function) arguments;                                                                \
         shared_lock_leave(entered, change(error));                                                           \

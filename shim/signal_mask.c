@@ -72,7 +72,7 @@ void signal_show_terminal_bits(struct thread *t) {
         signal_set_real_mask(~SIGNALS_OPEN & ~(TERMINAL_ACCESS & ~t->mask));
 }
 
-static void mask_changed_slowly(struct thread *t, uint64_t old, uint64_t mask) {
+static APART void mask_changed_slowly(struct thread *t, uint64_t old, uint64_t mask, uint64_t shown) {
     uint64_t opened = old & ~mask;
     // A signal sent while it was blocked is due before the call returns, and the router may not have seen
     // it yet. Only glibc blocks the cancellation signal, and only for moments of its own.
@@ -81,17 +81,24 @@ static void mask_changed_slowly(struct thread *t, uint64_t old, uint64_t mask) {
         signal_route();
     if (signal_pending(t) & ~mask)
         t->g.attention |= ATTEND_SIGNAL;
-    signal_retarget(mask & ~old);
+    signal_retarget(mask & ~shown);
     signal_sync_mask(t);
 }
 
+// pthread_create blocks everything for a moment, in both the parent and the child. The router is not shown
+// that, which saves three fences: a signal that it gives either of them just waits for the moment to pass.
 void signal_set_mask(struct thread *t, uint64_t mask) {
     mask &= ~SIGNALS_UNBLOCKABLE;
-    uint64_t old = atomic_exchange(&t->mask, mask); // pairs with the router, which looks after its own change
+    uint64_t old = load_relaxed(&t->mask), shown = load_relaxed(&t->shown_mask);
+    store_relaxed(&t->mask, mask);
+    if (t->creating && mask & SIGNAL_BIT(SIGNAL_CANCEL) && !m_self()->owned)
+        return;
+    if (mask != shown)
+        t->shown_mask = mask; // a fence: it pairs with the router, which looks after its own change
     signal_note_accepted(~mask);
     if (signal_pending(t) | signals_unwatched || m_self()->owned ||
         (old & ~mask && !(old & SIGNAL_BIT(SIGNAL_CANCEL))))
-        mask_changed_slowly(t, old, mask);
+        mask_changed_slowly(t, old, mask, shown);
 }
 
 long signal_set_temporary_mask(struct thread *t, uintptr_t address, size_t size) {
@@ -108,7 +115,7 @@ long signal_set_temporary_mask(struct thread *t, uintptr_t address, size_t size)
     return 0;
 }
 
-long call_sigprocmask(struct thread *t) {
+FLAT long call_sigprocmask(struct thread *t) {
     uintptr_t new_address = (uintptr_t)call_arg(t, 1), old_address = (uintptr_t)call_arg(t, 2);
     uint64_t old = load_relaxed(&t->mask), set = 0;
     int how = (int)call_arg(t, 0);

@@ -55,7 +55,7 @@ void program_watch_fired(enum watch watch) {
 
 static bool accepts(struct g *g, int number) {
     const struct thread *t = thread_of(g);
-    return g && g_is_alive(g) && !t->exiting && (~t->mask | t->awaited_signals) & SIGNAL_BIT(number);
+    return g && g_is_alive(g) && !t->exiting && (~t->shown_mask | t->awaited_signals) & SIGNAL_BIT(number);
 }
 
 static struct g *find_running_taker(int number) {
@@ -120,7 +120,7 @@ void signal_retarget(uint64_t set) {
 long signal_process(const siginfo_t *info) {
     int number = info->si_signo;
     struct thread *taker = find_taker(number);
-    if (taker && !(taker->awaited_signals & taker->mask & SIGNAL_BIT(number))) {
+    if (taker && !(taker->mask & SIGNAL_BIT(number))) {
         if (action_ignores(number))
             return 0;
         if (action_is_default(number) && &taker->g != m_self()->pub.g) {
@@ -203,7 +203,7 @@ void signal_route(void) {
     lock_release(&router_lock);
 }
 
-void signal_catch_up(const struct thread *t) {
+APART void signal_catch_up(const struct thread *t) {
     uint64_t internal = SIGNALS_OPEN | SIGNAL_BIT(SIGNAL_CANCEL) | SIGNAL_BIT(SIGNAL_SET_IDS);
     uint64_t wanted = load_relaxed(&signals_handled) & ~load_relaxed(&t->mask) & ~internal;
     if (wanted && wanted & signal_left_to_router(t) && (pending_in_kernel() & wanted || router_lock.held))

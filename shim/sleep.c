@@ -32,7 +32,7 @@ void sleep_clock_stepped(void) {
     arm_clock_file();
     for (size_t at = 0; (g = g_each(&at));)
         if (g->realtime)
-            g_wake(g);
+            g_rouse(g);
 }
 
 void sleep_reset(void) {

@@ -58,6 +58,7 @@ static void inherit(struct thread *child, const struct thread *parent, const str
     g->in_call = false;
     g->promptness = 0;
     store_relaxed(&child->mask, load_relaxed(&parent->mask));
+    store_relaxed(&child->shown_mask, load_relaxed(&parent->shown_mask));
     store_relaxed(&child->owns_pi, false);
     child->tied = child->creating = false;
     child->locks = 0;

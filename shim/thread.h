@@ -28,11 +28,12 @@ struct request {
 struct thread {
     struct g g;
 
-    // The call in progress. `wait` and `deadline` hold something only while `waiting` is set.
+    // The call in progress. `wait` and `deadline` hold something only while `waiting` is set. That has a word
+    // to itself: a wide load of its neighbours would stall on a store to it.
     bool waiting;
-    bool call_pinned; // it has been sent to the leader for this call
-    bool visiting;    // main is on the leader to serve requests
-    int16_t restart;  // it has just ended with this restart code
+    _Alignas(int) bool call_pinned; // it has been sent to the leader for this call
+    bool visiting;                  // main is on the leader to serve requests
+    int16_t restart;                // it has just ended with this restart code
     _Atomic bool exiting;
     _Atomic bool any_signal_wakes; // even a blocked one, which a signalfd may be waiting for
     int64_t deadline;
@@ -56,10 +57,12 @@ struct thread {
         struct request request;
     } wait;
     struct futex_waiter condvar_waiter; // in use while its `g` is set; see condvar.h
+    pthread_mutex_t *condvar_mutex;
     struct stall stall;
     struct poll_waits *poll_waits; // for polls of several descriptors; kept between calls
 
     _Atomic uint64_t mask;
+    _Atomic uint64_t shown_mask;      // what the router goes by; see signal_set_mask
     _Atomic uint64_t awaited_signals; // in sigtimedwait
     uint64_t saved_mask;              // what a call's temporary mask replaced
     bool has_saved_mask;

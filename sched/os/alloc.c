@@ -36,7 +36,7 @@ static void *carve_locked(size_t size) {
     return arena + arena_left;
 }
 
-void *alloc(size_t size) {
+APART void *alloc(size_t size) {
     unsigned shift = shift_for(size);
     if (shift > LARGEST_SHIFT)
         return alloc_pages(size);

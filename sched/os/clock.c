@@ -9,7 +9,7 @@ static int clock_by_call(clockid_t clock, struct timespec *now) {
 
 int (*clock_vdso)(clockid_t, struct timespec *) = clock_by_call;
 
-int64_t clock_read(clockid_t clock) {
+APART int64_t clock_read(clockid_t clock) {
     struct timespec now = {0};
     clock_vdso(clock, &now);
     return now.tv_sec * SECOND + now.tv_nsec;

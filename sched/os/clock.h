@@ -8,6 +8,7 @@
 #define MILLISECOND INT64_C(1000000)
 #define SECOND INT64_C(1000000000)
 #define NEVER INT64_MAX
+#define COARSE_CLOCK_LAG (20 * MILLISECOND) // two of the slowest kernel's ticks
 
 extern int (*clock_vdso)(clockid_t, struct timespec *); // set at activation, where there is a vDSO
 

@@ -35,6 +35,11 @@ static inline _Noreturn void cpu_resume(void *g) {
     __builtin_unreachable();
 }
 
+// Makes a full fence of the atomic read-modify-write just before or after it. Here each is one already.
+static inline void cpu_fence_beside_atomic(void) {
+    __asm__ volatile("" : : : "memory");
+}
+
 static inline void cpu_relax(void) {
     __builtin_ia32_pause();
 }
@@ -55,6 +60,12 @@ static inline void *cpu_current_g(void) {
     void *g = 0;
     __asm__ volatile("mov %%gs:%c1, %0" : "=r"(g) : "i"(M_G));
     return g;
+}
+
+static inline unsigned cpu_is_interrupted(void) {
+    unsigned interrupted = 0;
+    __asm__ volatile("mov %%gs:%c1, %0" : "=r"(interrupted) : "i"(M_INTERRUPTED));
+    return interrupted;
 }
 
 static inline void cpu_set_self(void *self) {

@@ -29,7 +29,7 @@ void backoff_after_fork(void) {
     nappers = 0;
 }
 
-void lock_contend(struct lock *lock) {
+APART void lock_contend(struct lock *lock) {
     unsigned attempt = 0;
     do
         backoff(&attempt);

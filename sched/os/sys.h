@@ -40,6 +40,9 @@ long sys_clone3(void *arguments, size_t size, void (*start)(void *), void *argum
 
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
+// A FLAT function has all that it calls inlined, down to the functions that are kept APART.
+#define FLAT __attribute__((flatten))
+#define APART __attribute__((noinline))
 #define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 #define COUNT_OF(array) (sizeof(array) / sizeof(__typeof__(*(array))))
 #define load_relaxed(object) atomic_load_explicit(object, memory_order_relaxed)

@@ -148,6 +148,60 @@ TEST(a_cancellation_beats_a_later_signal, .needs = is_before_glibc_2_41) {
     EXPECT(result == PTHREAD_CANCELED);
 }
 
+static int turn, players;
+static atomic_long turns;
+
+static void leave_game(void *unused) {
+    ready = true;
+    OK(pthread_cond_broadcast(&condvar));
+    unlock_own(NULL);
+}
+
+// It lets go of the mutex only by waiting.
+static long take_turns(long unused) {
+    OK(pthread_mutex_lock(&mutex));
+    pthread_cleanup_push(leave_game, NULL);
+    for (int side = players++ % 2; !ready; turns++) {
+        EXPECT_EQ(mutex.__data.__owner, gettid());
+        turn = !side;
+        OK(pthread_cond_signal(&condvar));
+        while (turn != side && !ready)
+            OK(pthread_cond_wait(&condvar, &mutex));
+    }
+    pthread_cleanup_pop(true);
+    return 0;
+}
+
+static struct task *start_game(void) {
+    turns = ready = false;
+    struct task *pair = start_all(2, take_turns, 0);
+    AWAIT(turns > 1000);
+    return pair;
+}
+
+TEST(two_that_take_turns_do_not_keep_the_mutex_from_a_third) {
+    struct task *pair = start_game();
+    OK(pthread_mutex_lock(&mutex));
+    leave_game(NULL);
+    OK(finish_all(pair, 2));
+    OK(pthread_mutex_destroy(&mutex));
+}
+
+TEST(signals_leave_two_that_take_turns_in_step) {
+    record(SIGUSR1, 0);
+    struct task *pair = start_game();
+    for (int sent = 1; sent <= 200; sent++) {
+        OK(pthread_kill(pair[sent % 2].thread, SIGUSR1));
+        while (deliveries(SIGUSR1) < sent)
+            sched_yield();
+    }
+    long seen = turns;
+    AWAIT(turns > seen + 1000);
+    OK(pthread_cancel(pair[0].thread) || pthread_join(pair[0].thread, NULL) ||
+       pthread_join(pair[1].thread, NULL));
+    OK(pthread_mutex_destroy(&mutex));
+}
+
 static long time_out_for_ever(long unused) {
     OK(pthread_mutex_lock(&mutex));
     pthread_cleanup_push(unlock_own, NULL);

@@ -107,6 +107,21 @@ TEST(requeue_wakes_some_and_moves_others, EVERY_PLACE) {
     EXPECT_EQ(wake(0, INT_MAX), 3);
 }
 
+static long wait_briefly(long index) {
+    return futex((int)index, FUTEX_WAIT, 0, (long)&(struct timespec){0, 200L * MS}, 0);
+}
+
+TEST(a_moved_waiter_still_takes_a_signal_and_its_timeout, EVERY_PLACE) {
+    use_place(row);
+    record(SIGUSR1, 0);
+    struct task *patient = start_blocked(wait_on, 0), *brief = start(wait_briefly, 0);
+    settle();
+    EXPECT_GE(futex(0, FUTEX_REQUEUE, 0, 2, 0), 1);
+    EXPECT_ERROR(finish(brief), ETIMEDOUT);
+    interrupt(patient, SIGUSR1);
+    EXPECT_ERROR(finish(patient), EINTR);
+}
+
 TEST(wake_op_wakes_the_second_word_only_if_its_old_value_compares, EVERY_PLACE) {
     use_place(row);
     start_waiters(2, 0);

@@ -351,3 +351,24 @@ TEST(sigchld_prefers_the_thread_that_forked) {
     EXPECT_EQ(last_taker(SIGCHLD), id);
     EXPECT_ERROR(finish(task), EINTR);
 }
+
+static void *await_signal(void *set) {
+    return (void *)(long)sigwaitinfo(set, NULL);
+}
+
+// The new thread has perhaps not run yet, and its creator's mask was open when it began.
+TEST(a_signal_stays_pending_for_a_thread_that_was_created_with_it_blocked, .threadless = true) {
+    sigset_t set = only(SIGTERM);
+    pthread_attr_t attributes;
+    OK(pthread_attr_init(&attributes) || pthread_attr_setsigmask_np(&attributes, &set));
+    for (int round = 0; round < 50; round++) {
+        pthread_t thread;
+        void *taken = NULL;
+        OK(pthread_create(&thread, &attributes, await_signal, &set));
+        block(SIGTERM);
+        OK(kill(getpid(), SIGTERM));
+        OK(pthread_join(thread, &taken));
+        EXPECT_EQ(taken, SIGTERM);
+        unblock(SIGTERM);
+    }
+}

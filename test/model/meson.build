@@ -13,6 +13,11 @@ model_variants = {
     'UNLOCKED_SHORTCUT': 'invalid end state',
     'COMMIT_BEFORE_UNMOUNT': 'mounted',
   },
+  'guard': {
+    'NAMED_LATE': 'invalid end state',
+    'NO_TOKEN_CHECK': 'invalid end state',
+    'MOVER_IGNORES_TOKEN': 'invalid end state',
+  },
   'handoff': {
     'NO_ANSWER': 'holder',
     'NO_OWNER_CHECK': 'holder',

@@ -12,8 +12,19 @@ static struct g gs[WAITERS];
 static _Atomic long wakes[WAITERS];
 
 // In place of the scheduler's.
-void g_wake(struct g *g) {
+void g_wake_locked(struct g *g, struct lock *guard) {
+    EXPECT(guard->held);
     wakes[g - gs]++;
+}
+
+void g_take_guard(struct g *g, struct lock *guard) {
+    (void)g;
+    lock_acquire(guard);
+}
+
+void g_unguard_locked(struct g *g, struct lock *guard) {
+    (void)g;
+    EXPECT(guard->held);
 }
 
 static struct futex_bucket *bucket_of(uintptr_t word) {
@@ -51,10 +62,8 @@ static long wake(uintptr_t word, long limit, uint32_t bits) {
 static void requeue_first(uintptr_t from, uintptr_t to) {
     futex_lock_two(from, to);
     struct futex_waiter *first = futex_first_locked(from);
-    if (first) {
-        futex_dequeue_locked(first);
-        futex_enqueue_locked(first, to);
-    }
+    if (first)
+        futex_move_locked(first, to);
     futex_unlock_two(from, to);
 }
 
