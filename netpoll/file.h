@@ -9,6 +9,7 @@
 
 enum file_kind {
     FILE_UNKNOWN, // not looked at yet
+    FILE_REGULAR, // calls run in the kernel, which nothing interrupts
     FILE_PLAIN,   // calls run in the kernel
     FILE_TERMINAL,
     FILE_SOCKET,

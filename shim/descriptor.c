@@ -66,6 +66,8 @@ static enum file_kind examine(int fd, struct file_notes *notes) {
     char terminal[64];
     if (sys(SYS_fstat, fd, &status) < 0)
         return FILE_UNKNOWN;
+    if (S_ISREG(status.st_mode))
+        return FILE_REGULAR;
     if (S_ISSOCK(status.st_mode)) {
         int family = socket_option(fd, SO_DOMAIN), type = socket_option(fd, SO_TYPE);
         notes->stream = type == SOCK_STREAM;

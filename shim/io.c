@@ -31,10 +31,22 @@ static void begin(struct thread *t, enum direction direction) {
     t->wait.io.in_kernel = t->wait.io.timed = false;
 }
 
-bool io_hold(struct io *io, enum direction direction) {
+static bool hold(struct io *io, enum direction direction, bool announce) {
     struct thread *t = io->t;
     begin(t, direction);
-    return t->wait.io.wait.file || file_hold(&t->wait.io.wait, io->file, io->version, true);
+    return t->wait.io.wait.file || file_hold(&t->wait.io.wait, io->file, io->version, announce);
+}
+
+bool io_hold(struct io *io, enum direction direction) {
+    return hold(io, direction, true);
+}
+
+long io_resume_if_cut_short(struct io *io, long result, size_t wanted) {
+    if (result <= 0 || (size_t)result >= wanted || !load_relaxed(&m_self()->interrupted))
+        return result;
+    program_serve_m(m_self());
+    io->more = io->file && !signal_is_due(io->t);
+    return result;
 }
 
 long io_pass_gate(struct io *io, enum direction direction, bool only_if_ready) {
@@ -79,7 +91,7 @@ static long await(struct io *io, const struct io_method *method) {
         t->wait.io.timed = true;
         if (patience != NEVER)
             t->deadline = time_add(clock_now(), patience);
-    } else if (call_time_left(t) <= 0) {
+    } else if (call_is_overdue(t)) {
         return end(io, t->wait.io.timed_out);
     }
     if (unlikely(signal_is_due(t)))
@@ -99,7 +111,11 @@ static long await(struct io *io, const struct io_method *method) {
 }
 
 static long in_kernel(struct io *io, const struct io_method *method) {
-    bool terminal = io->file && load_relaxed(&io->file->kind) == FILE_TERMINAL;
+    unsigned kind = io->file ? load_relaxed(&io->file->kind) : FILE_REGULAR;
+    // If Weft has to interrupt the call, its number may mean another file by then.
+    if (kind != FILE_REGULAR && kind != FILE_CLOSING && !hold(io, method->direction, false))
+        return IO_GATED;
+    bool terminal = kind == FILE_TERMINAL;
     if (terminal)
         signal_show_terminal_bits(io->t);
     long result = method->block(io);
@@ -132,7 +148,7 @@ long io_run(struct thread *t, const struct io_method *method) {
     bool parks = is_waitable(io.file) && !call_stays_in_kernel(t) && !(t->waiting && t->wait.io.in_kernel);
     io.may_follow_signal = method->direction == READING && is_waitable(io.file) && !io.file->notes.tcp;
     long result = parks ? method->attempt(&io) : IO_IN_KERNEL;
-    if (result == -EAGAIN)
+    if (result == -EAGAIN && !io.never_waits)
         return await(&io, method);
     if (result == IO_IN_KERNEL)
         result = in_kernel(&io, method);

@@ -11,6 +11,7 @@ struct io {
     uint64_t version;       // of the record, from before the attempt
     size_t done;            // in earlier passes
     bool more;              // set by a method whose positive result is only part of the job
+    bool never_waits;       // set by a method whose -EAGAIN is the answer
     bool may_follow_signal; // it reads what a process of this machine writes; see signal_catch_up
 };
 
@@ -33,6 +34,9 @@ long io_run(struct thread *t, const struct io_method *method);
 // For an attempt that may do only part of the job: the rest must go to the same file, whoever closes it. If
 // this fails, the attempt gives IO_GATED.
 bool io_hold(struct io *io, enum direction direction);
+
+// For the result of a call in the kernel: only the thread's own signals may leave it short of `wanted`.
+long io_resume_if_cut_short(struct io *io, long result, size_t wanted);
 
 // For an attempt that can block although the file is ready. Returns 0 if it may go ahead, else its result.
 long io_pass_gate(struct io *io, enum direction direction, bool only_if_ready);

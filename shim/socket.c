@@ -127,7 +127,7 @@ static long try_sendfile(struct io *io) {
 static long block_sendfile(struct io *io) {
     long args[6];
     sendfile_args(io, args);
-    return kernel_call(io->t, SYS_sendfile, args, false);
+    return io_resume_if_cut_short(io, kernel_call(io->t, SYS_sendfile, args, false), (size_t)args[3]);
 }
 
 long call_sendfile(struct thread *t) {
@@ -182,7 +182,9 @@ static long try_messages(struct io *io) {
 static long block_messages(struct io *io) {
     long args[6];
     messages_args(io, args);
-    return kernel_call(io->t, call_number(io->t), args, false);
+    long result = kernel_call(io->t, call_number(io->t), args, false);
+    bool datagrams = call_number(io->t) == SYS_sendmmsg && io->file && !io->file->notes.stream;
+    return datagrams ? io_resume_if_cut_short(io, result, (size_t)args[2]) : result;
 }
 
 long call_recvmmsg(struct thread *t) {

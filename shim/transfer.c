@@ -15,9 +15,9 @@
 
 enum {
     HANGUPS = POLLHUP | POLLRDHUP,
-    // With these a call never waits, or waits in a way that cannot be pieced together.
-    NEVER_WAITS = MSG_DONTWAIT | MSG_ERRQUEUE,
-    SENDS_SPECIALLY = MSG_FASTOPEN | MSG_ZEROCOPY | MSG_OOB,
+    // With these a call is left to the kernel: its waits, if any, cannot be pieced together.
+    RECEIVES_SPECIALLY = MSG_ERRQUEUE | MSG_OOB,
+    SENDS_SPECIALLY = MSG_ERRQUEUE | MSG_FASTOPEN | MSG_ZEROCOPY | MSG_OOB,
 };
 
 static bool has_one_buffer(long number) {
@@ -44,7 +44,7 @@ static bool find_rest(const struct thread *t, size_t done, struct rest *rest) {
     return rest_of_vector(rest, (uintptr_t)call_arg(t, 1), (size_t)call_arg(t, 2), done);
 }
 
-static __attribute__((noinline)) size_t size_of_parts(const struct thread *t) {
+static APART size_t size_of_parts(const struct thread *t) {
     struct rest rest;
     return find_rest(t, 0, &rest) ? rest.size : 0;
 }
@@ -62,7 +62,7 @@ static long expect_more(struct io *io, long result) {
 }
 
 // Goes on from `done`, or starts a call whose buffers are not in the form that the kernel needs.
-static __attribute__((noinline)) long transfer_rest(struct io *io, enum direction direction, bool blocking) {
+static APART long transfer_rest(struct io *io, enum direction direction, bool blocking) {
     struct rest rest;
     if (!find_rest(io->t, io->done, &rest) || rest.size == 0)
         return io->done ? 0 : IO_IN_KERNEL;
@@ -137,11 +137,12 @@ static long read_lent_signals(struct io *io) {
     return (long)done;
 }
 
-// After a short read of plain TCP the next would only fail, unless something other than data has happened.
+// After a short or failed read of plain TCP the next would only fail, unless something other than data has
+// happened.
 static inline bool ends_drained(const struct io *io) {
     const struct file *file = io->file;
     return file->notes.plain_tcp && descriptor_is_sole(file) && !load_relaxed(&file->troubles) &&
-           has_one_buffer(call_number(io->t)) && !flags_of(io->t);
+           has_one_buffer(call_number(io->t)) && !(flags_of(io->t) & ~MSG_DONTWAIT);
 }
 
 static bool wants_control_data(const struct thread *t) {
@@ -165,17 +166,19 @@ static long try_receive(struct io *io) {
     struct file *file = io->file;
     int flags = flags_of(t);
     bool all = flags & MSG_WAITALL && file->notes.stream;
-    if (unlikely(flags & (NEVER_WAITS | MSG_OOB) || (all && (flags & MSG_PEEK || wants_control_data(t))) ||
+    if (unlikely(flags & RECEIVES_SPECIALLY ||
+                 (all && (flags & (MSG_PEEK | MSG_DONTWAIT) || wants_control_data(t))) ||
                  (load_relaxed(&descriptor_low_water_used) && descriptor_has_low_water(io->fd))))
         return IO_IN_KERNEL;
     bool plain = ends_drained(io);
-    if (plain && !t->waiting && call_arg(t, 2) && !file->notes.nonblocking &&
+    io->never_waits = flags & MSG_DONTWAIT;
+    if (plain && !t->waiting && call_arg(t, 2) && !file->notes.nonblocking && !flags &&
         file_is_quiet(file, io->version, POLLIN) && !signal_is_due(t))
         return -EAGAIN;
     if (all && !io_hold(io, READING))
         return IO_GATED;
     long result = unlikely(io->done) && file->notes.tcp ? receive_more(io) : try_socket(io, READING);
-    if (plain && result > 0 && result < call_arg(t, 2))
+    if (plain && call_arg(t, 2) && (result == -EAGAIN || (result > 0 && result < call_arg(t, 2))))
         file_mark_quiet(file, io->version, POLLIN | POLLRDNORM | POLLPRI | POLLRDHUP);
     if (unlikely(result == -ENOTSOCK || (result == -EAGAIN && load_relaxed(&file->troubles) & HANGUPS)))
         return IO_IN_KERNEL; // a datagram socket that has been shut down says so only to a blocking call
@@ -193,7 +196,7 @@ static long try_read(struct io *io) {
 // Whether a read that gave EAGAIN did so only because another thread had overridden the socket's mode.
 static bool met_override(const struct io *io, int64_t began) {
     if (!io->file || !io->file->notes.stream || !descriptor_is_sole(io->file) ||
-        flags_of(io->t) & (NEVER_WAITS | MSG_OOB))
+        flags_of(io->t) & (MSG_DONTWAIT | RECEIVES_SPECIALLY))
         return false;
     return clock_now() - began < descriptor_patience(io->file, io->fd, READING) / 2;
 }
@@ -204,6 +207,10 @@ static long block_read(struct io *io) {
         return result;
     int64_t began = io->file && io->file->kind == FILE_SOCKET ? clock_now() : 0;
     result = io->done ? transfer_rest(io, READING, true) : io_call_unchanged(io, false);
+    if (unlikely((flags_of(io->t) & (MSG_WAITALL | MSG_PEEK | MSG_DONTWAIT | RECEIVES_SPECIALLY)) ==
+                 MSG_WAITALL) &&
+        io->file && io->file->notes.stream && !wants_control_data(io->t))
+        io_resume_if_cut_short(io, result, whole_size(io->t) - io->done);
     return result == -EAGAIN && met_override(io, began) ? CALL_AGAIN : result;
 }
 
@@ -214,17 +221,23 @@ static long try_write(struct io *io) {
         return IO_GATED;
     if (unlikely(kind != FILE_SOCKET))
         return kind == FILE_PIPE ? expect_more(io, try_other(io, WRITING)) : IO_IN_KERNEL;
-    if (unlikely(flags_of(io->t) & (NEVER_WAITS | SENDS_SPECIALLY)))
+    if (unlikely(flags_of(io->t) & SENDS_SPECIALLY))
         return IO_IN_KERNEL;
+    io->never_waits = flags_of(io->t) & MSG_DONTWAIT ||
+                      (file->notes.nonblocking && descriptor_is_sole(file) && !io->t->waiting);
     if (unlikely(io->done) && load_relaxed(&file->troubles) & POLLHUP)
         return 0; // the error is for the next call
-    if (file->notes.stream && !io_hold(io, WRITING))
+    if (file->notes.stream && !io->never_waits && !io_hold(io, WRITING))
         return IO_GATED;
     long result = try_socket(io, WRITING);
+    if (unlikely(result == -ENOTSOCK))
+        return IO_IN_KERNEL;
+    if (io->never_waits)
+        return result;
     if (unlikely(io->t->waiting) && result > 0 && !file->notes.tcp)
         io->t->wait.io.timed = false; // on a Unix socket each piece has the whole timeout
     if (likely(file->notes.stream))
-        return unlikely(result == -ENOTSOCK) ? IO_IN_KERNEL : expect_more(io, result);
+        return expect_more(io, result);
     // Polling says nothing about the queue of a peer that is named in the call.
     bool addressed =
         call_number(io->t) == SYS_sendmsg || (call_number(io->t) == SYS_sendto && call_arg(io->t, 4));
@@ -239,22 +252,23 @@ static long block_write(struct io *io) {
     long result = io->done ? transfer_rest(io, WRITING, true) : io_call_unchanged(io, false);
     if (result <= 0 || io->done + (size_t)result >= whole_size(t))
         return result;
-    // Only the thread's own signals may cut a write short, and a pipe that broke midway has raised SIGPIPE.
-    bool interrupted = load_relaxed(&m_self()->interrupted);
-    if (interrupted)
-        program_serve_m(m_self());
-    io->more = interrupted && !signal_is_due(t) && !(flags_of(t) & MSG_DONTWAIT);
     if (!io->file || io->file->kind != FILE_SOCKET)
-        signal_collect(t);
-    io->more &= io->file != NULL;
-    return result;
+        signal_collect(t); // a pipe that broke midway has raised SIGPIPE
+    return flags_of(t) & MSG_DONTWAIT ? result : io_resume_if_cut_short(io, result, whole_size(t) - io->done);
 }
 
 static const struct io_method reading = {READING, WEFT_WAIT_READ, try_read, block_read};
 static const struct io_method writing = {WRITING, WEFT_WAIT_WRITE, try_write, block_write};
 
+// A call that is under way holds another file, which has had this number.
+static bool is_on_regular_file(const struct thread *t, const struct file *file) {
+    return file && load_relaxed(&file->kind) == FILE_REGULAR && !t->waiting && !load_relaxed(&file->hidden);
+}
+
 long call_read(struct thread *t) {
     const struct file *file = file_peek(call_arg(t, 0));
+    if (is_on_regular_file(t, file))
+        return call_plain(t);
     if (likely(!file || load_relaxed(&file->kind) != FILE_SIGNALS) &&
         likely(!load_relaxed(&t->any_signal_wakes)))
         return io_run(t, &reading);
@@ -265,6 +279,8 @@ long call_read(struct thread *t) {
 }
 
 long call_write(struct thread *t) {
+    if (is_on_regular_file(t, file_peek(call_arg(t, 0))))
+        return call_plain(t);
     if (unlikely(call_number(t) == SYS_sendmsg) && !t->waiting)
         socket_note_passed_files((uintptr_t)call_arg(t, 1));
     return io_run(t, &writing);

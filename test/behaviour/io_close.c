@@ -63,13 +63,17 @@ static long count_until_closed(int fd) {
     return total;
 }
 
-// `send` writes MIB bytes. It is caught half done, and then before its first byte.
+// `send` writes MIB bytes. It is caught half done and before its first byte, each with and without a change
+// of priority, which natively does not wake it.
 static void expect_write_keeps_old_file(int way, struct pair (*open_pair)(void), job *send) {
-    for (int starts_full = false; starts_full <= true; starts_full++) {
+    for (int round = 0; round < 4; round++) {
+        bool starts_full = round % 2, reniced = round / 2;
         struct pair old = open_pair(), new = open_pair();
         long ahead = starts_full ? fill(old.far) : 0;
         struct task *writer = start_blocked(send, old.far);
         ways[way].replace(old.far, new.far);
+        if (reniced)
+            OK(setpriority(PRIO_PROCESS, writer->id, NICEST));
         EXPECT_EQ(count_until_closed(old.near), ahead + MIB);
         EXPECT_EQ(finish(writer), MIB);
         put(old.far, "n");
@@ -113,8 +117,8 @@ static void expect_sendfile_keeps_old_socket(int way, struct pair (*open_pair)(v
 static struct pair narrow_tcp_pair(void) {
     struct pair pair = tcp_pair();
     set_option(pair.far, SOL_SOCKET, SO_SNDBUF, MIB / 16);
-    MUST(dup(
-        STDERR_FILENO)); // takes the number that the listener left, so that the next one closed is the lowest
+    // This takes the number that the listener left, so that the next one closed is the lowest.
+    MUST(dup(STDERR_FILENO));
     return pair;
 }
 

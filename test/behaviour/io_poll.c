@@ -52,6 +52,21 @@ TEST(poll_is_level_triggered) {
     OK(poll(&(struct pollfd){pair.near, POLLIN, 0}, 1, 2));
 }
 
+TEST(poll_sees_what_came_after_a_read_had_failed, .rows = 2) {
+    struct pair pair = tcp_pair();
+    char byte = 0;
+    set_nonblocking(pair.near, row);
+    for (int round = 0; round < 3; round++) {
+        EXPECT_ERROR(recv(pair.near, &byte, 1, row ? 0 : MSG_DONTWAIT), EAGAIN);
+        put(pair.far, "a");
+        EXPECT_EQ(poll_readable(pair.near), POLLIN);
+        EXPECT_EQ(recv(pair.near, &byte, 1, MSG_DONTWAIT), 1);
+    }
+    EXPECT_ERROR(recv(pair.near, &byte, 1, MSG_DONTWAIT), EAGAIN);
+    OK(close(pair.far));
+    EXPECT_EQ(poll_readable(pair.near), POLLIN);
+}
+
 TEST(poll_forgets_data_that_another_process_took) {
     struct pair pair = tcp_pair();
     struct task *poller = start_blocked(poll_readable, pair.near);

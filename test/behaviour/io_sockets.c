@@ -141,6 +141,16 @@ TEST(a_low_water_mark_holds_a_read_back, BOTH_STREAMS) {
     EXPECT_EQ(finish(reader), 6);
 }
 
+TEST(a_change_of_priority_does_not_cut_msg_waitall_short, BOTH_STREAMS) {
+    open_stream(row);
+    set_option(pair.near, SOL_SOCKET, SO_RCVLOWAT, 2); // with which Weft leaves the wait to the kernel
+    struct task *reader = start_after_three_bytes(receive_six, MSG_WAITALL);
+    OK(setpriority(PRIO_PROCESS, reader->id, NICEST));
+    put(pair.far, "def");
+    EXPECT_EQ(finish(reader), 6);
+    EXPECT_TEXT(received, "abcdef");
+}
+
 static long read_some(long fd) {
     return read(fd, received, sizeof received - 1);
 }
