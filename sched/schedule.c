@@ -97,7 +97,8 @@ APART struct g *sched_requeue(struct m *m, struct g *g) {
     return sched_next(m);
 }
 
-// Sends the G behind everything else that is runnable.
+// A preempted G waits until there is nothing else to do. One that yields waits only for what is runnable now:
+// on a busy server there is always more to come.
 static struct g *step_aside(struct m *m, struct g *g, enum weft_event_kind why) {
     struct domain *domain = g->domain;
     struct p *p = m->pub.p;
@@ -106,10 +107,12 @@ static struct g *step_aside(struct m *m, struct g *g, enum weft_event_kind why) 
     struct g *next = runq_take_next(p); // it must not inherit a spent slice
     if (next)
         runq_put(domain, p, next);
-    if (settings.chaos && m_random(m) % 2)
-        runq_put(domain, p, g);
-    else
+    if (why == WEFT_EVENT_PREEMPT && !(settings.chaos && m_random(m) % 2))
         global_put(domain, &domain->preempted, g);
+    else if (load_relaxed(&domain->woken.length))
+        global_put(domain, &domain->woken, g);
+    else
+        runq_put(domain, p, g);
     if (why == WEFT_EVENT_PREEMPT && load_relaxed(&p->timers.next) != NEVER)
         sched_run_timers(p, clock_now());
     if (runq_length(p) + load_relaxed(&domain->pub.queued) > 1)
@@ -139,17 +142,25 @@ struct g *sched_preempt(struct m *m, struct g *g) {
     return step_aside(m, g, WEFT_EVENT_PREEMPT);
 }
 
+// What a yielding G awaits may be anywhere, and while it keeps coming back its P never has to search.
+static bool gather_others(struct m *m, struct domain *domain, struct p *p) {
+    if (runq_has_work(p) && load_relaxed(&p->switches) % SWITCHES_PER_TIMER_CHECK)
+        return true;
+    if (load_relaxed(&p->timers.next) != NEVER)
+        sched_run_timers(p, clock_now());
+    if (!load_relaxed(&domain->polling) && poller_is_used(domain))
+        sched_poll(m);
+    struct g *other = global_get(domain, &domain->preempted, NULL);
+    if (!other && !runq_has_work(p) && steal_is_possible(domain, p))
+        other = steal_work(m, 1);
+    if (other)
+        runq_put(domain, p, other);
+    return runq_has_work(p) || load_relaxed(&domain->pub.queued);
+}
+
 struct g *sched_yield_m(struct m *m, struct g *g) {
-    struct domain *domain = g->domain;
     struct p *p = m->pub.p;
-    if (p && !runq_has_work(p)) {
-        if (load_relaxed(&p->timers.next) != NEVER)
-            sched_run_timers(p, clock_now());
-        if (!load_relaxed(&domain->polling) && poller_is_used(domain))
-            sched_poll(m);
-    }
-    bool others =
-        p && (runq_has_work(p) || load_relaxed(&domain->pub.queued) || steal_is_possible(domain, p));
+    bool others = p && gather_others(m, g->domain, p);
     // What the G awaits may be on a kernel thread that needs our CPU.
     if (!others || load_relaxed(&p->switches) % SWITCHES_PER_TIMER_CHECK == 0)
         sys(SYS_sched_yield);

@@ -152,10 +152,42 @@ static long yield_once(long unused) {
     return sched_yield();
 }
 
-// 600 threads overflow a P's ring into the global queue, and so does yielding.
+// 600 threads overflow a P's ring into the global queue, and those that yield follow them.
 TEST(the_global_queue_is_served_while_local_queues_are_busy, .seconds = 60) {
     keep_every_queue_busy();
     OK(finish_all(start_all(600, yield_once, 0), 600));
+}
+
+static atomic_long passes;
+
+// Each pass makes the next runnable, so that some thread always is.
+static long relay(long fd) {
+    for (;; passes++)
+        EXPECT_EQ(get_byte(fd) + put_byte(fd), 'x' + 1);
+    return 0;
+}
+
+static bool has_one_p(void) {
+    return gomaxprocs() == 1;
+}
+
+// Counts turns, not time, so that other load does not matter.
+TEST(a_thread_that_yields_does_not_wait_for_work_that_comes_later, .needs = has_one_p) {
+    enum { YIELDS = 101, RELAYS = 4, FEW = 4 * RELAYS };
+    long prompt = 0;
+    for (int i = 0; i < RELAYS; i++) {
+        struct pair pair = unix_pair();
+        start(relay, pair.near);
+        start(relay, pair.far);
+        put(pair.near, "x");
+    }
+    for (int i = 0; i < YIELDS; i++) {
+        long before = passes;
+        sched_yield();
+        prompt += passes - before <= FEW;
+    }
+    EXPECT_GE(passes, YIELDS);
+    EXPECT_GE(prompt, YIELDS / 2 + 1);
 }
 
 TEST(descriptors_and_timers_are_served_while_every_p_is_busy, .rows = 2) {
