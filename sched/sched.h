@@ -108,6 +108,7 @@ struct p {
     _Atomic uint32_t preempt_tick; // the monitor has ended the slice with this number
     _Atomic bool reminded;         // the monitor wants `runnext` offered
     uint32_t wakes;
+    uint32_t exchanges;  // by the running G; see sched_note_exchange
     uint64_t woke_at;    // in CPU ticks, if the running G's promptness is being sampled
     _Atomic int64_t now; // a recent time
     struct p *next_free;
@@ -198,6 +199,10 @@ struct g *sched_preempt(struct m *m, struct g *g); // if the monitor has ended i
 struct g *sched_place(struct m *m, struct g *g);   // answers ATTEND_PLACE
 struct g *sched_move_to_leader(struct m *m, struct g *g);
 struct g *sched_exit(struct m *m, struct g *g, int status);
+
+// The G has sent something and is about to read the answer. With a quick enough peer it would never park, and
+// would keep the P for a whole slice, so now and then it yields. Returns whether it did.
+bool sched_note_exchange(struct m *m, struct g *g);
 
 // sched_park in two steps, between which a G that is off its M lists itself as a waiter. The first fails,
 // with nothing done, unless the park is an ordinary one.

@@ -13,6 +13,9 @@
 // A busy P reads the clock for its timers only this often. The monitor covers Gs that run long.
 enum { SWITCHES_PER_TIMER_CHECK = 32 };
 
+// Measured with MariaDB: fewer cost throughput, and more lengthen the tail.
+enum { EXCHANGES_PER_TURN = 8 };
+
 struct g *sched_mount(struct m *m, struct g *g) {
     observe(m, m->pub.p, WEFT_EVENT_RUN, g, 0);
     store_relaxed(&m->pub.g, g);
@@ -47,7 +50,7 @@ bool sched_unmount(struct m *m, struct g *g, enum weft_event_kind why) {
 static struct g *next_for_p(struct m *m, struct p *p) {
     uint32_t switches = load_relaxed(&p->switches) + 1;
     store_relaxed(&p->switches, switches);
-    p->woke_at = 0;
+    p->woke_at = p->exchanges = 0;
     if (unlikely(switches % SWITCHES_PER_TIMER_CHECK == 0) && load_relaxed(&p->timers.next) != NEVER &&
         sched_run_timers(p, clock_now()))
         sched_wake_p(m->pub.domain);
@@ -167,6 +170,15 @@ struct g *sched_yield_m(struct m *m, struct g *g) {
     if (others && g->pins)
         handoff_now(m, SYS_sched_yield);
     return others && !g->pins ? step_aside(m, g, WEFT_EVENT_YIELD) : g;
+}
+
+bool sched_note_exchange(struct m *m, struct g *g) {
+    struct p *p = m->pub.p;
+    if (!p || ++p->exchanges % EXCHANGES_PER_TURN || load_relaxed(&g->pins) ||
+        !gather_others(m, g->domain, p))
+        return false;
+    step_aside(m, g, WEFT_EVENT_YIELD);
+    return true;
 }
 
 struct g *sched_move_to_leader(struct m *m, struct g *g) {

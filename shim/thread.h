@@ -28,9 +28,10 @@ struct request {
 struct thread {
     struct g g;
 
-    // The call in progress. `wait` and `deadline` hold something only while `waiting` is set. That has a word
-    // to itself: a wide load of its neighbours would stall on a store to it.
+    // The call in progress. `wait` and `deadline` hold something only while `waiting` is set. The flags that
+    // every call tests are in another word, as a wide load stalls on a narrow store.
     bool waiting;
+    bool has_sent;                  // since it last read; see sched_note_exchange
     _Alignas(int) bool call_pinned; // it has been sent to the leader for this call
     bool visiting;                  // main is on the leader to serve requests
     int16_t restart;                // it has just ended with this restart code

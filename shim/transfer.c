@@ -269,6 +269,10 @@ long call_read(struct thread *t) {
     const struct file *file = file_peek(call_arg(t, 0));
     if (is_on_regular_file(t, file))
         return call_plain(t);
+    bool awaits_answer = t->has_sent;
+    t->has_sent = false;
+    if (awaits_answer && sched_note_exchange(m_self(), &t->g))
+        return CALL_SWITCHED;
     if (likely(!file || load_relaxed(&file->kind) != FILE_SIGNALS) &&
         likely(!load_relaxed(&t->any_signal_wakes)))
         return io_run(t, &reading);
@@ -283,6 +287,7 @@ long call_write(struct thread *t) {
         return call_plain(t);
     if (unlikely(call_number(t) == SYS_sendmsg) && !t->waiting)
         socket_note_passed_files((uintptr_t)call_arg(t, 1));
+    t->has_sent = true;
     return io_run(t, &writing);
 }
 

@@ -163,7 +163,7 @@ static atomic_long passes;
 // Each pass makes the next runnable, so that some thread always is.
 static long relay(long fd) {
     for (;; passes++)
-        EXPECT_EQ(get_byte(fd) + put_byte(fd), 'x' + 1);
+        EXPECT(get_byte(fd) == 'x' && put_byte(fd) == 1);
     return 0;
 }
 
@@ -188,6 +188,26 @@ TEST(a_thread_that_yields_does_not_wait_for_work_that_comes_later, .needs = has_
     }
     EXPECT_GE(passes, YIELDS);
     EXPECT_GE(prompt, YIELDS / 2 + 1);
+}
+
+static long talk_to_self(long wake_fd) {
+    struct pair own = unix_pair();
+    put_byte(wake_fd);
+    for (;; passes++)
+        EXPECT(put_byte(own.far) == 1 && get_byte(own.near) == 'x');
+    return 0;
+}
+
+static long passes_until_readable(long fd) {
+    get_byte(fd);
+    return passes;
+}
+
+TEST(a_thread_whose_answers_are_always_ready_lets_other_connections_in, .needs = has_one_p) {
+    struct pair pair = unix_pair();
+    struct task *reader = start_blocked(passes_until_readable, pair.near);
+    start_all(1, talk_to_self, pair.far);
+    EXPECT_LE(finish(reader), 32);
 }
 
 TEST(descriptors_and_timers_are_served_while_every_p_is_busy, .rows = 2) {
