@@ -150,21 +150,22 @@ struct g *program_attend(void) {
     }
 }
 
+static void prefetch_lines(uintptr_t address) {
+    __builtin_prefetch((const void *)address, 1);
+    __builtin_prefetch((const void *)(address + CACHE_LINE), 1);
+}
+
 // Its innermost frames, glibc's record of it, and for a read the buffer, the frame around it and the file.
 void program_prefetch(const struct g *g) {
     const struct thread *t = (const struct thread *)g;
-    uintptr_t id = g->pub.tls + (uintptr_t)load_relaxed(&thread_id_offset);
-    uintptr_t buffer = (uintptr_t)call_arg(t, 1);
-    uintptr_t places[] = {g->pub.regs.rsp,
-                          g->pub.tls,
-                          id,
-                          buffer,
-                          buffer + (uintptr_t)call_arg(t, 2),
-                          (uintptr_t)t->wait.io.wait.file};
-    for (size_t i = 0; i < (g->pub.reason == WEFT_WAIT_READ ? COUNT_OF(places) : 3); i++) {
-        __builtin_prefetch((const void *)places[i], 1);
-        __builtin_prefetch((const void *)(places[i] + CACHE_LINE), 1);
-    }
+    prefetch_lines(g->pub.regs.rsp);
+    prefetch_lines(g->pub.tls);
+    prefetch_lines(g->pub.tls + (uintptr_t)load_relaxed(&thread_id_offset));
+    if (g->pub.reason != WEFT_WAIT_READ)
+        return;
+    prefetch_lines((uintptr_t)call_arg(t, 1));
+    prefetch_lines((uintptr_t)(call_arg(t, 1) + call_arg(t, 2)));
+    prefetch_lines((uintptr_t)t->wait.io.wait.file);
 }
 
 void program_serve_m(struct m *m) {
