@@ -39,46 +39,53 @@ static APART long await(struct thread *t, bool cancellable) {
     return futex_withdraw(waiter) && direct ? -ETIMEDOUT : 0;
 }
 
-// A signalled waiter that will run next here would only take the mutex again, so it may have it as it is and
-// return. The caller has seen no others waiting for the mutex, from whom two threads could keep it for ever.
-static bool pass_mutex(const struct m *m, pthread_mutex_t *mutex) {
+// A signalled waiter that will run next here would only take the mutex again, so it may have it as it is. Not
+// if others wait for the mutex: two threads could then keep it from them for ever.
+static struct thread *find_heir(const struct m *m, const pthread_mutex_t *mutex) {
     struct g *g = m->pub.p ? runq_own_next(m->pub.p) : NULL;
     struct thread *heir = thread_of(g);
-    if (!g || !g->in_call || g->pub.call != CALL_CONDVAR_WAIT || call_arg(heir, 1) ||
-        !load_acquire(&heir->condvar_waiter.woken) || heir->condvar_mutex != mutex ||
-        load_relaxed(&g->attention))
-        return false;
-    mutex->__data.__owner = load_relaxed(&g->pub.id);
-    call_finish(heir, CONDVAR_HAS_MUTEX);
-    return true;
+    bool fit = g && g->in_call && g->pub.call == CALL_CONDVAR_WAIT && heir->condvar_mutex == mutex &&
+               load_acquire(&heir->condvar_waiter.woken) && !load_relaxed(&g->attention);
+    return fit && !mutex_is_contended(mutex) ? heir : NULL;
 }
 
-static bool needs_no_care(void) {
+static bool waits_are_simple(void) {
     return !load_relaxed(&cancellation_expected) && load_relaxed(&condvar_waits_are_direct);
+}
+
+// For a thread that has begun to park.
+static long hand_over(struct m *m, struct thread *t, struct thread *heir, uintptr_t key) {
+    struct futex_bucket *bucket = futex_lock_to_park(key, &t->g);
+    futex_enqueue_locked(&t->condvar_waiter, key);
+    t->condvar_mutex->__data.__owner = load_relaxed(&heir->g.pub.id);
+    call_finish(heir, CONDVAR_HAS_MUTEX);
+    if (unlikely(!waits_are_simple()))
+        g_wake(&t->g); // it has to look again
+    sched_end_park_unlock(m, &t->g, &bucket->lock);
+    return CALL_SWITCHED;
+}
+
+// Otherwise the mutex goes back first, as another P may be spinning for it.
+static APART void release(struct thread *t, uintptr_t key) {
+    struct futex_bucket *bucket = futex_lock(key);
+    futex_enqueue_locked(&t->condvar_waiter, key);
+    futex_unlock(bucket);
+    if (mutex_release(t->condvar_mutex))
+        futex_wake_private((uintptr_t)t->condvar_mutex, 1);
 }
 
 static long begin(struct thread *t, const struct condvar_wait *wait, bool cancellable) {
     struct m *m = m_self();
-    struct futex_waiter *waiter = &t->condvar_waiter;
-    pthread_mutex_t *mutex = t->condvar_mutex = wait->mutex;
     uintptr_t key = condvar_key(wait->condvar);
-    waiter->g = &t->g;
-    waiter->bits = FUTEX_BITSET_MATCH_ANY;
-    store_relaxed(&waiter->woken, false);
-    bool parks = needs_no_care() && !mutex_is_contended(mutex) && !call_is_overdue(t) && !signal_is_due(t) &&
-                 call_begin_park(t, WEFT_WAIT_CONDVAR, key - 1);
-    struct futex_bucket *bucket = futex_lock_to_park(key, &t->g);
-    futex_enqueue_locked(waiter, key);
-    bool contended = !(parks && pass_mutex(m, mutex)) && mutex_release(mutex);
-    if (likely(parks && !contended && needs_no_care())) {
-        sched_end_park_unlock(m, &t->g, &bucket->lock);
-        return CALL_SWITCHED;
-    }
-    futex_unlock(bucket);
-    if (parks)
-        sched_mount(m, &t->g);
-    if (contended)
-        futex_wake_private((uintptr_t)mutex, 1);
+    t->condvar_mutex = wait->mutex;
+    t->condvar_waiter.g = &t->g;
+    t->condvar_waiter.bits = FUTEX_BITSET_MATCH_ANY;
+    store_relaxed(&t->condvar_waiter.woken, false);
+    struct thread *heir = waits_are_simple() ? find_heir(m, wait->mutex) : NULL;
+    if (likely(heir && !call_is_overdue(t) && !signal_is_due(t) &&
+               call_begin_park(t, WEFT_WAIT_CONDVAR, key - 1)))
+        return hand_over(m, t, heir, key);
+    release(t, key);
     return await(t, cancellable);
 }
 
