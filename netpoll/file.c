@@ -24,6 +24,8 @@ struct file *_Atomic *_Atomic file_chunks[FILE_LIMIT / FILE_CHUNK];
 static struct lock table_lock; // a leaf
 struct lock file_limit_lock;
 static struct file *free_files;
+// Bounds for scans, as each page of the table that they read costs a child of fork a fault.
+static _Atomic int records_end, hidden_start = FILE_LIMIT;
 static struct rlimit narrow_limit;
 static bool widened;
 
@@ -31,8 +33,10 @@ static struct file *_Atomic *slot_for(int fd) {
     if ((unsigned)fd >= FILE_LIMIT)
         return NULL;
     struct file *_Atomic *chunk = file_chunks[fd / FILE_CHUNK];
-    if (!chunk) {
+    if (!chunk || fd >= records_end) {
         lock_acquire(&table_lock);
+        if (fd >= records_end)
+            records_end = fd + 1;
         chunk = file_chunks[fd / FILE_CHUNK];
         if (!chunk)
             file_chunks[fd / FILE_CHUNK] = chunk = alloc_pages(FILE_CHUNK * sizeof(struct file *));
@@ -68,7 +72,7 @@ struct file *file_get(int fd) {
 }
 
 struct file *file_next(long *fd) {
-    while (*fd < FILE_LIMIT) {
+    while (*fd < records_end) {
         struct file *file = file_peek(*fd);
         if (file)
             return file;
@@ -168,6 +172,8 @@ static bool move_locked(struct file *file) {
         sys(SYS_close, copy);
         return false;
     }
+    for (int seen = hidden_start; copy < seen && !atomic_compare_exchange_weak(&hidden_start, &seen, copy);)
+        continue;
     file->hidden = true;
     file->fd = copy;
     struct file *idle = atomic_exchange(slot, file);
@@ -283,12 +289,14 @@ bool hidden_vacate(int fd) {
 
 void file_table_reset(bool close_hidden) {
     struct file *file = NULL;
-    for (long fd = 0; close_hidden && (file = file_next(&fd)); fd++)
+    for (long fd = hidden_start; close_hidden && (file = file_next(&fd)); fd++)
         if (file->hidden)
             sys(SYS_close, fd);
-    for (size_t i = 0; i < COUNT_OF(file_chunks); i++)
+    for (int i = 0; i * FILE_CHUNK < records_end; i++)
         if (file_chunks[i])
             sys(SYS_munmap, atomic_exchange(&file_chunks[i], NULL), FILE_CHUNK * sizeof(struct file *));
+    records_end = 0;
+    hidden_start = FILE_LIMIT;
     table_lock = (struct lock){0};
     free_files = NULL;
 }

@@ -9,7 +9,7 @@
 
 enum file_kind {
     FILE_UNKNOWN, // not looked at yet
-    FILE_REGULAR, // calls run in the kernel, which nothing interrupts
+    FILE_REGULAR, // or /dev/null: calls run in the kernel, and are never interrupted
     FILE_PLAIN,   // calls run in the kernel
     FILE_TERMINAL,
     FILE_SOCKET,

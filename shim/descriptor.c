@@ -17,6 +17,8 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
+enum { DEV_NULL = 0x103 }; // major 1, minor 3
+
 _Atomic uint32_t descriptor_epoch = 1;
 _Atomic bool descriptor_low_water_used;
 
@@ -66,7 +68,7 @@ static enum file_kind examine(int fd, struct file_notes *notes) {
     char terminal[64];
     if (sys(SYS_fstat, fd, &status) < 0)
         return FILE_UNKNOWN;
-    if (S_ISREG(status.st_mode))
+    if (S_ISREG(status.st_mode) || (S_ISCHR(status.st_mode) && status.st_rdev == DEV_NULL))
         return FILE_REGULAR;
     if (S_ISSOCK(status.st_mode)) {
         int family = socket_option(fd, SO_DOMAIN), type = socket_option(fd, SO_TYPE);

@@ -3,10 +3,12 @@
 #include "shim/futex_queue.h"
 
 #include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
 
 enum { BUCKET_BITS = 10 };
 
-static struct futex_bucket buckets[1 << BUCKET_BITS];
+static _Alignas(PAGE_BYTES) struct futex_bucket buckets[1 << BUCKET_BITS];
 
 // One to one, so that two words part ways within 64 steps.
 static uint64_t hash(uintptr_t address) {
@@ -17,10 +19,10 @@ static struct futex_bucket *bucket_for(uintptr_t address) {
     return &buckets[hash(address) >> (64 - BUCKET_BITS)];
 }
 
+// Touching every page would cost a fault for each.
 void futex_table_reset(void) {
-    for (size_t i = 0; i < COUNT_OF(buckets); i++)
-        if (buckets[i].root || buckets[i].lock.held)
-            buckets[i] = (struct futex_bucket){0};
+    if (sys(SYS_madvise, buckets, sizeof buckets, MADV_DONTNEED) < 0)
+        memset(buckets, 0, sizeof buckets);
 }
 
 struct futex_bucket *futex_lock(uintptr_t address) {

@@ -142,7 +142,7 @@ long signal_process(const siginfo_t *info) {
 }
 
 long signal_take_from_kernel(uint64_t set, siginfo_t *info) {
-    *info = (siginfo_t){0};
+    *info = (siginfo_t){0}; // the static analyser cannot see that the kernel fills it
     return sys(SYS_rt_sigtimedwait, &set, info, &(struct timespec){0}, sizeof set);
 }
 
