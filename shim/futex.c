@@ -105,8 +105,9 @@ long futex_await(struct thread *t, long on_signal) {
 // Returns 0 if the thread is queued but has not parked.
 static FLAT long begin_wait(struct thread *t, uintptr_t address, uint32_t expected) {
     uint32_t value = 0;
-    bool parks = user_get32(&value, address) && value == expected && !why_not_park(t, -EINTR) &&
-                 call_begin_park(t, WEFT_WAIT_FUTEX, address);
+    // futex2.c has to put the thread's registers back before it parks.
+    bool parks = t->g.pub.call == SYS_futex && user_get32(&value, address) && value == expected &&
+                 !why_not_park(t, -EINTR) && call_begin_park(t, WEFT_WAIT_FUTEX, address);
     struct futex_bucket *bucket = futex_lock_to_park(address, &t->g);
     long error = futex_enqueue_if_locked(&t->wait.futex, address, expected);
     if (likely(parks && !error)) {

@@ -217,6 +217,33 @@ static long wait_on_three(long deadline) {
     return syscall(SYS_futex_waitv, waiters, COUNT(waiters), 0, deadline, CLOCK_MONOTONIC);
 }
 
+enum { NEW_WAKE = 454, NEW_WAIT = 455, SIZE_32 = 2 };
+
+static bool has_single_purpose_calls(void) {
+    return kernel_is_at_least(6, 7);
+}
+
+enum { ROUNDS = 20000 };
+
+// words[0] says whose turn it is.
+static long take_turns(long side) {
+    long flags = SIZE_32 | private_flag, any = FUTEX_BITSET_MATCH_ANY;
+    for (int round = 0; round < ROUNDS; round++) {
+        while (words[0] != side)
+            EXPECT(syscall(NEW_WAIT, words, (long)!side, any, flags, 0, 0) == 0 || errno == EAGAIN);
+        words[0] = !side;
+        MUST(syscall(NEW_WAKE, words, any, 1, flags));
+    }
+    return 0;
+}
+
+TEST(the_single_purpose_calls_wait_and_wake, EVERY_PLACE, .needs = has_single_purpose_calls) {
+    use_place(row);
+    struct task *other = start_blocked(take_turns, 1);
+    OK(take_turns(0) || finish(other));
+    EXPECT_EQ(words[0], 0);
+}
+
 TEST(waitv_tells_which_word_woke_it, EVERY_PLACE, .needs = has_newer_operations) {
     use_place(row);
     struct task *waiter = start_blocked(wait_on_three, 0);
