@@ -9,9 +9,8 @@
 #include "sched/runq.h"
 
 #define SLICE (10 * MILLISECOND)
-#define BLOCKED_AFTER (20 * MICROSECOND) // a call that has lasted this long is not about to return
-#define UNANSWERED_AFTER                                                                                     \
-    (50 * MILLISECOND) // well beyond a kernel time slice, so that load alone rarely does it
+#define BLOCKED_AFTER (20 * MICROSECOND)    // a call that has lasted this long is not about to return
+#define UNANSWERED_AFTER (50 * MILLISECOND) // well beyond a kernel slice, so that load alone rarely does it
 #define FASTEST_TICK (20 * MICROSECOND)
 #define HOG_TICK MILLISECOND // bounds how long a hog delays a network event or a new timer
 #define SLOWEST_TICK (2 * MILLISECOND)

@@ -28,6 +28,7 @@ enum {
     LEGACY_BYTES = 512,
     HEADER_BYTES = 64,
     SOFTWARE_OFFSET = 464, // of the kernel's description of a signal frame's image
+    FEATURES_LEGACY = 3,   // x87 and SSE
     FEATURE_KEYS = 1 << 9,
     FEATURE_TILE_DATA = 1 << 18,
     GET_PERMITTED_FEATURES = 0x1022, // ARCH_GET_XCOMP_PERM, from Linux 5.16
@@ -204,7 +205,7 @@ bool context_frame_save(uintptr_t frame) {
     // As in the kernel, x87 and SSE are marked present so that a handler's edits to them take effect.
     return user_write(frame + LEGACY_BYTES, initial.image + LEGACY_BYTES, HEADER_BYTES) &&
            xsave(frame, cpu.features) && user_get64(&present, frame + LEGACY_BYTES) &&
-           user_put64(frame + LEGACY_BYTES, present | 3) &&
+           user_put64(frame + LEGACY_BYTES, present | FEATURES_LEGACY) &&
            user_write(frame + SOFTWARE_OFFSET, &description, sizeof description) &&
            user_put32(frame + cpu.size, FP_XSTATE_MAGIC2);
 }

@@ -190,7 +190,7 @@ static inline struct p *domain_p(const struct domain *domain, uint32_t id) {
     return &domain->pub.ps[id];
 }
 
-// ---- Leaving the M (schedule.c, park.c). Each returns the G that the M is to continue with. ----
+// ---- Leaving the M (schedule.c, park.c, yield.c). Each returns the G that the M is to continue with. ----
 
 struct g *sched_next(struct m *m);
 struct g *sched_park(struct m *m, struct g *g); // until woken, or `deadline`

@@ -6,6 +6,7 @@
 #include "shim/clone.h"
 #include "shim/direct.h"
 #include "shim/mappings.h"
+#include "shim/memory.h"
 #include "shim/next.h"
 #include "shim/patch/patch.h"
 #include "shim/pin.h"
@@ -21,7 +22,7 @@
 #include <sys/rseq.h>
 #include <unistd.h>
 
-enum { REQUIRE_FAILED = 125, MOST_COMPLAINTS = 8 };
+enum { REQUIRE_FAILED = 125, MOST_COMPLAINTS = 8, FIRST_RSEQ_BYTES = 32 };
 
 static const char no_memory[] = "there is no memory left";
 static struct thread main_thread;
@@ -70,7 +71,7 @@ __attribute__((constructor)) static void load(void) {
 // A thread's rseq area describes one kernel thread. With main's gone, glibc registers none for new threads.
 static void unregister_rseq(void) {
     struct rseq *area = (struct rseq *)((char *)__builtin_thread_pointer() + __rseq_offset);
-    if (__rseq_size && (sys(SYS_rseq, area, 32, RSEQ_FLAG_UNREGISTER, RSEQ_SIG) == 0 ||
+    if (__rseq_size && (sys(SYS_rseq, area, FIRST_RSEQ_BYTES, RSEQ_FLAG_UNREGISTER, RSEQ_SIG) == 0 ||
                         sys(SYS_rseq, area, __rseq_size, RSEQ_FLAG_UNREGISTER, RSEQ_SIG) == 0))
         area->cpu_id = (uint32_t)RSEQ_CPU_ID_REGISTRATION_FAILED;
 }

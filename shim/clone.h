@@ -12,9 +12,6 @@ struct clone {
 long thread_create(struct thread *t, const struct clone *clone);
 long process_create(struct thread *t, const struct clone *clone, void *arguments, size_t size);
 
-// The thread that created this child, unless that is main or has ended.
-struct g *process_parent_of(int pid);
-
 // The kernel's id for a thread of another process. We know only that of the thread that forked us.
 int process_real_id(int pid, int id);
 

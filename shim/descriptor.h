@@ -16,6 +16,8 @@ static inline struct file *descriptor_find(long fd) {
 
 // The kernel has just given the program this number.
 void descriptor_opened(const struct thread *t, long fd, enum file_kind kind, struct file_notes notes);
+enum file_kind descriptor_socket_kind(int family);
+bool descriptor_is_tcp(int family, int type, int protocol);
 // The notes of a new, sole socket.
 struct file_notes descriptor_socket_notes(bool stream, bool tcp, int flags);
 

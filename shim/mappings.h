@@ -10,6 +10,10 @@ void mappings_adopt(uintptr_t start, uintptr_t end);
 void mappings_adopted(bool complete);
 
 bool mapping_is_shared(uintptr_t address);
+// The same without asking the kernel when the set is incomplete.
+bool mapping_is_known_shared(uintptr_t address);
 
-// From now on no memory is kept mapped that the program has not asked for.
-void memory_stop_caching(void);
+// Notes what the range now is.
+void mappings_record(uintptr_t start, size_t size, bool is_shared);
+// Forgets the System V segment that starts here.
+void mappings_detach(uintptr_t start);

@@ -1,5 +1,6 @@
 // Calls that change the address space: they serve stacks, patch new code, and keep track of shared memory.
-#include "sched/os/ranges.h"
+#include "shim/memory.h"
+
 #include "sched/stack.h"
 #include "shim/blocks.h"
 #include "shim/call.h"
@@ -10,59 +11,6 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/shm.h>
-
-struct lock mappings_lock;
-static struct ranges shared;
-static _Atomic bool any_shared, incomplete;
-static _Atomic uint64_t changes;
-
-// Notes what the range now is. Without memory to note it in, the kernel is asked from then on.
-static void record(uintptr_t start, size_t size, bool is_shared) {
-    if (!is_shared && !any_shared)
-        return;
-    lock_acquire(&mappings_lock);
-    if (is_shared || ranges_find(&shared, start, start + page_round_up(size)))
-        changes++;
-    if (ranges_reserve(&shared)) {
-        ranges_remove(&shared, start, start + page_round_up(size));
-        if (is_shared)
-            ranges_add(&shared, (struct range){start, start + page_round_up(size), &shared});
-    } else {
-        incomplete = true;
-    }
-    any_shared = shared.length;
-    lock_release(&mappings_lock);
-}
-
-void mappings_adopt(uintptr_t start, uintptr_t end) {
-    record(start, end - start, true);
-}
-
-void mappings_adopted(bool complete) {
-    incomplete |= !complete;
-}
-
-// Only a shared mapping can be duplicated.
-static bool kernel_says_shared(uintptr_t address) {
-    long copy = sys(SYS_mremap, address & -(uintptr_t)PAGE_BYTES, 0, PAGE_BYTES, MREMAP_MAYMOVE);
-    return !sys_failed(copy) && sys(SYS_munmap, copy, PAGE_BYTES) == 0;
-}
-
-bool mapping_is_shared(uintptr_t address) {
-    if (unlikely(load_relaxed(&incomplete)))
-        return !stack_owns(address) && kernel_says_shared(address);
-    if (!load_relaxed(&any_shared))
-        return false;
-    struct machine *machine = machine_self();
-    if (machine->mapping_changes != changes || address < machine->mapping.start ||
-        address >= machine->mapping.end) {
-        lock_acquire(&mappings_lock);
-        machine->mapping = ranges_around(&shared, address);
-        machine->mapping_changes = changes;
-        lock_release(&mappings_lock);
-    }
-    return machine->mapping.owner;
-}
 
 static void disturb(uintptr_t start, size_t size, bool opens) {
     stack_disturb(start, size, opens);
@@ -79,7 +27,7 @@ static void forget(uintptr_t start, size_t size) {
     if (start % PAGE_BYTES || !size || start + size < start)
         return;
     disturb(start, size, false);
-    record(start, size, false);
+    mappings_record(start, size, false);
     patch_forget(start, size);
 }
 
@@ -93,9 +41,10 @@ static void patch_new_code(struct thread *t, uintptr_t start) {
 
 // Natively the kernel's limit on threads comes first, and so users have never met this one.
 static long explain_if_out_of_mappings(const struct thread *t, long result) {
+    enum { MANY_THREADS = 10000 };
     static _Atomic bool explained;
     struct rlimit space = {0}, data = {0};
-    if (likely(result != -ENOMEM) || !t->creating || weft_root.g_count < 10000)
+    if (likely(result != -ENOMEM) || !t->creating || weft_root.g_count < MANY_THREADS)
         return result;
     sys(SYS_prlimit64, 0, RLIMIT_AS, 0, &space);
     sys(SYS_prlimit64, 0, RLIMIT_DATA, 0, &data);
@@ -131,7 +80,7 @@ long call_mmap(struct thread *t) {
     if (flags & MAP_FIXED)
         forget((uintptr_t)start, size);
     if (flags & MAP_SHARED)
-        record((uintptr_t)start, size, true);
+        mappings_record((uintptr_t)start, size, true);
     else if (for_stack)
         sys(SYS_madvise, start, size, MADV_NOHUGEPAGE); // implied only from Linux 6.7
     else if (protection & PROT_EXEC && !(flags & MAP_ANONYMOUS) && !t->g.domain->filter)
@@ -172,15 +121,15 @@ long call_madvise(struct thread *t) {
 long call_mremap(struct thread *t) {
     enum { DONT_UNMAP = 4 };
     uintptr_t old = (uintptr_t)call_arg(t, 0);
-    bool is_shared = !incomplete && mapping_is_shared(old);
+    bool is_shared = mapping_is_known_shared(old);
     blocks_disturb(old, (size_t)call_arg(t, 1));
     long start = call_direct(t);
     if (sys_failed(start))
         return start;
     blocks_disturb((uintptr_t)start, (size_t)call_arg(t, 2));
     if (is_shared && !(call_arg(t, 3) & DONT_UNMAP))
-        record(old, (size_t)call_arg(t, 1), false);
-    record((uintptr_t)start, (size_t)call_arg(t, 2), is_shared);
+        mappings_record(old, (size_t)call_arg(t, 1), false);
+    mappings_record((uintptr_t)start, (size_t)call_arg(t, 2), is_shared);
     return start;
 }
 
@@ -188,19 +137,14 @@ long call_shmat(struct thread *t) {
     struct shmid_ds segment = {0};
     long start = call_direct(t);
     if (!sys_failed(start) && sys(SYS_shmctl, call_arg(t, 0), IPC_STAT, &segment) == 0)
-        record((uintptr_t)start, segment.shm_segsz, true);
+        mappings_record((uintptr_t)start, segment.shm_segsz, true);
     return start;
 }
 
 long call_shmdt(struct thread *t) {
-    uintptr_t start = (uintptr_t)call_arg(t, 0);
     long result = call_direct(t);
-    lock_acquire(&mappings_lock);
-    const struct range *range = result == 0 ? ranges_find(&shared, start, start + 1) : NULL;
-    if (range && range->start == start)
-        ranges_remove(&shared, start, range->end);
-    changes++;
-    lock_release(&mappings_lock);
+    if (result == 0)
+        mappings_detach((uintptr_t)call_arg(t, 0));
     return result;
 }
 

@@ -9,6 +9,7 @@
 #include "sched/os/alloc.h"
 #include "sched/stack.h"
 #include "shim/blocks.h"
+#include "shim/children.h"
 #include "shim/clone.h"
 #include "shim/descriptor.h"
 #include "shim/futex.h"
@@ -19,19 +20,11 @@
 #include "shim/sleep.h"
 
 #include <linux/sched.h>
-#include <string.h>
+
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-enum { CHILD_BUCKETS = 256, SWEPT_CHILDREN = 256 };
-
-struct child {
-    struct child *next;
-    int pid, parent_id;
-};
-
-static struct lock children_lock;
-static struct child *children[CHILD_BUCKETS];
+enum { CANNOT_START = 127 }; // the exit status that shells and posix_spawn give such a child
 
 // What a child of fork goes on using, in lock order.
 static struct lock *const inherited_locks[] = {&file_limit_lock, &action_lock, &mappings_lock,
@@ -43,62 +36,6 @@ static struct { int pid, id, real_id; } forker;
 
 int process_real_id(int pid, int id) {
     return pid == forker.pid && id == forker.id ? forker.real_id : id;
-}
-
-static void remember_child(struct thread *t, int pid) {
-    struct child *child = alloc(sizeof *child); // without it, the thread just keeps its M
-    if (!child)
-        return;
-    lock_acquire(&children_lock);
-    *child = (struct child){children[pid % CHILD_BUCKETS], pid, t->g.pub.id};
-    children[pid % CHILD_BUCKETS] = child;
-    lock_release(&children_lock);
-}
-
-static struct child **place_of_locked(int pid) {
-    struct child **place = &children[(unsigned)pid % CHILD_BUCKETS];
-    while (*place && (*place)->pid != pid)
-        place = &(*place)->next;
-    return place;
-}
-
-struct g *process_parent_of(int pid) {
-    lock_acquire(&children_lock);
-    const struct child *child = *place_of_locked(pid);
-    struct g *parent = child ? g_find(child->parent_id) : NULL;
-    lock_release(&children_lock);
-    return parent;
-}
-
-static void forget_child_if_gone(int pid) {
-    if (!children[pid % CHILD_BUCKETS] || sys(SYS_kill, pid, 0) != -ESRCH)
-        return;
-    lock_acquire(&children_lock);
-    struct child **place = place_of_locked(pid);
-    struct child *child = *place;
-    if (child)
-        *place = child->next;
-    lock_release(&children_lock);
-    struct thread *parent = child ? thread_of(g_find(child->parent_id)) : NULL;
-    if (parent) {
-        lock_acquire(&parent->signals.lock); // keeps it from exiting
-        if (!parent->exiting && parent->g.pub.id == child->parent_id)
-            thread_unbond(parent);
-        lock_release(&parent->signals.lock);
-    }
-    alloc_free(child, sizeof *child);
-}
-
-// Children that the kernel reaps are never waited for, so each new one has its whole bucket looked at.
-static void forget_gone_neighbours(int pid) {
-    int pids[SWEPT_CHILDREN], found = 0;
-    lock_acquire(&children_lock);
-    for (struct child *child = children[pid % CHILD_BUCKETS]; child && found < SWEPT_CHILDREN;
-         child = child->next)
-        pids[found++] = child->pid;
-    lock_release(&children_lock);
-    while (found > 0)
-        forget_child_if_gone(pids[--found]);
 }
 
 void program_start_m(struct m *m) {
@@ -162,10 +99,9 @@ static void become_child(struct thread *t, const struct clone *clone) {
     queue_after_fork(t);
     signal_router_reset();
     sleep_reset();
-    children_lock = (struct lock){0};
-    memset(children, 0, sizeof children);
+    children_reset();
     if (!runtime_start(t, m, t->g.domain))
-        sys(SYS_exit_group, 127);
+        sys(SYS_exit_group, CANNOT_START);
     t->g.domain->private_files = clone->flags & CLONE_FILES;
     t->clear_tid = clone->flags & CLONE_CHILD_CLEARTID ? clone->child_tid : 0;
     t->robust_list = 0;
@@ -260,10 +196,8 @@ long process_create(struct thread *t, const struct clone *clone, void *arguments
     signal_sync_mask(t);
     if (keeps_m && pid < 0)
         thread_unbond(t);
-    if (keeps_m && pid > 0) {
-        remember_child(t, (int)pid);
-        forget_gone_neighbours((int)pid); // itself too: another thread may have been quick to wait for it
-    }
+    if (keeps_m && pid > 0)
+        children_add(t, (int)pid);
     return pid;
 }
 
@@ -299,6 +233,6 @@ long call_wait(struct thread *t) {
     if (result != 0 || pid)
         signal_route(); // natively, what the child sent has been delivered by now
     if ((int)pid > 0)
-        forget_child_if_gone((int)pid);
+        children_forget_if_gone((int)pid);
     return result;
 }

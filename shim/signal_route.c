@@ -7,10 +7,11 @@
 #include "preempt/handler.h"
 #include "sched/g.h"
 #include "sched/m.h"
-#include "shim/clone.h"
+#include "shim/children.h"
 #include "shim/signal.h"
 #include "shim/sleep.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <sys/signalfd.h>
 
@@ -133,7 +134,7 @@ long signal_process(const siginfo_t *info) {
     lock_release(&process_signals.lock);
     announced &= ~SIGNAL_BIT(number);
     // Looks again, now that a thread which blocks it will pass it on.
-    struct g *parent = number == SIGCHLD && info->si_code > 0 ? process_parent_of(info->si_pid) : NULL;
+    struct g *parent = number == SIGCHLD && info->si_code > 0 ? children_parent_of(info->si_pid) : NULL;
     if (accepts(parent, number))
         g_alert(parent, ATTEND_SIGNAL, true);
     else

@@ -15,7 +15,8 @@
 #include <string.h>
 #include <sys/resource.h>
 
-enum { LONGEST_DATA = 1 << 18, IOPRIO_ONE_THREAD = 1, SCHED_ATTR_BYTES = 48 };
+enum { LONGEST_DATA = 1 << 18, IOPRIO_ONE_THREAD = 1 };
+enum { SCHED_ATTR_POLICY = 4, SCHED_ATTR_FLAGS = 8, SCHED_ATTR_BYTES = 48 }; // offsets in struct sched_attr
 
 struct state_call state_call_from(const struct thread *t, enum weft_cause cause, int arity) {
     struct state_call call = {.number = call_number(t), .cause = cause, .arity = arity};
@@ -144,8 +145,9 @@ static bool is_not_inherited(const struct state_call *call) {
     uint32_t policy = (uint32_t)call->args[1];
     uint64_t flags = 0;
     if (call->number == SYS_sched_setattr)
-        return user_get32(&policy, (uintptr_t)call->args[1] + 4) &&
-               user_get64(&flags, (uintptr_t)call->args[1] + 8) && (policy == SCHED_DEADLINE || flags);
+        return user_get32(&policy, (uintptr_t)call->args[1] + SCHED_ATTR_POLICY) &&
+               user_get64(&flags, (uintptr_t)call->args[1] + SCHED_ATTR_FLAGS) &&
+               (policy == SCHED_DEADLINE || flags);
     return call->number == SYS_sched_setscheduler && policy & SCHED_RESET_ON_FORK;
 }
 

@@ -68,8 +68,10 @@ long survey_seccomp_filters(void) {
 }
 
 static bool has_other_threads(void) {
+    enum { LINKS_WITH_ONE_THREAD = 3 };
     struct stat tasks;
-    return stat("/proc/self/task", &tasks) == 0 ? tasks.st_nlink > 3 : !__libc_single_threaded;
+    return stat("/proc/self/task", &tasks) == 0 ? tasks.st_nlink > LINKS_WITH_ONE_THREAD
+                                                : !__libc_single_threaded;
 }
 
 static bool has_note(const struct dl_phdr_info *object, const char *owner,
@@ -91,8 +93,9 @@ static bool has_note(const struct dl_phdr_info *object, const char *owner,
 }
 
 static bool is_go_build_id(const ElfW(Nhdr) * note, const char *contents) {
+    enum { GO_BUILD_ID = 4 };
     (void)contents;
-    return note->n_type == 4;
+    return note->n_type == GO_BUILD_ID;
 }
 
 static int find_foreign_runtime(struct dl_phdr_info *object, size_t size, void *cause) {

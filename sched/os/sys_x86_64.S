@@ -13,9 +13,9 @@ LABEL(sys_window_start)
 LABEL(sys_window_end)
     jmp *%r12
 LABEL(sys_window_abort)
-    mov $-513, %rax
+    mov $-513, %rax // ERESTARTNOINTR
     jrcxz 1f
-    mov $-512, %rax
+    mov $-512, %rax // ERESTARTSYS
 1:  jmp *%r12
 END(sys_window)
 
