@@ -53,14 +53,18 @@ struct g *sched_preempt(struct m *m, struct g *g) {
     return step_aside(m, g, WEFT_EVENT_PREEMPT);
 }
 
-// What a yielding G awaits may be anywhere, and while it keeps coming back its P never has to search.
-static bool gather_others(struct m *m, struct domain *domain, struct p *p) {
-    if (runq_has_work(p) && load_relaxed(&p->switches) % SWITCHES_PER_TIMER_CHECK)
-        return true;
+static void collect_wakes(struct m *m, struct domain *domain, struct p *p) {
     if (load_relaxed(&p->timers.next) != NEVER)
         sched_run_timers(p, clock_now());
     if (!load_relaxed(&domain->polling) && poller_is_used(domain))
         sched_poll(m);
+}
+
+// What a yielding G awaits may be anywhere, and while it keeps coming back its P never has to search.
+static bool gather_others(struct m *m, struct domain *domain, struct p *p) {
+    if (runq_has_work(p) && load_relaxed(&p->switches) % SWITCHES_PER_TIMER_CHECK)
+        return true;
+    collect_wakes(m, domain, p);
     struct g *other = global_get(domain, &domain->preempted, NULL);
     if (!other && !runq_has_work(p) && steal_is_possible(domain, p))
         other = steal_work(m, 1);
@@ -82,8 +86,10 @@ struct g *sched_yield_m(struct m *m, struct g *g) {
 
 bool sched_note_exchange(struct m *m, struct g *g) {
     struct p *p = m->pub.p;
-    if (!p || ++p->exchanges % EXCHANGES_PER_TURN || load_relaxed(&g->pins) ||
-        !gather_others(m, g->domain, p))
+    if (!p || ++p->exchanges % EXCHANGES_PER_TURN || load_relaxed(&g->pins))
+        return false;
+    collect_wakes(m, g->domain, p);
+    if (!runq_has_work(p) && !load_relaxed(&g->domain->woken.length)) // hogs wait for the end of its slice
         return false;
     step_aside(m, g, WEFT_EVENT_YIELD);
     return true;
