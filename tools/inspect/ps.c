@@ -39,24 +39,25 @@ static void skip_process(void *resume) {
 }
 
 // One process that is damaged, or exits just now, must not end the list.
-static struct snapshot *try_snapshot(struct target *target) {
+static bool try_fill(struct snapshot *snapshot, struct target *target) {
     jmp_buf resume;
     target->on_failure = skip_process;
     target->context = &resume;
     if (setjmp(resume))
-        return NULL;
-    return snapshot_take(target, SNAPSHOT_WHOLE);
+        return false;
+    snapshot_fill(snapshot, target, SNAPSHOT_WHOLE);
+    return true;
 }
 
 static void examine(struct table *table, pid_t pid) {
     char *problem = NULL;
     bool loaded = false;
     struct target *target = target_try_process(pid, &problem, &loaded);
-    struct snapshot *snapshot = target ? try_snapshot(target) : NULL;
-    if (snapshot || (loaded && procfs_status(pid, "VmSize:") >= 0))
-        add_row(table, pid, target ? target->tid : pid, snapshot);
-    if (snapshot)
-        snapshot_free(snapshot);
+    struct snapshot *snapshot = snapshot_new();
+    bool readable = target && try_fill(snapshot, target);
+    if (readable || (loaded && procfs_status(pid, "VmSize:") >= 0))
+        add_row(table, pid, target ? target->tid : pid, readable ? snapshot : NULL);
+    snapshot_free(snapshot);
     if (target)
         target_close(target);
     free(problem);

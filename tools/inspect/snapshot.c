@@ -139,8 +139,11 @@ static void read_domains(struct target *target, struct snapshot *snapshot) {
         qsort(snapshot->ps, snapshot->p_count, sizeof *snapshot->ps, compare_ps);
 }
 
-struct snapshot *snapshot_take(struct target *target, enum snapshot_depth depth) {
-    struct snapshot *snapshot = cli_allocated(calloc(1, sizeof *snapshot));
+struct snapshot *snapshot_new(void) {
+    return cli_allocated(calloc(1, sizeof(struct snapshot)));
+}
+
+void snapshot_fill(struct snapshot *snapshot, struct target *target, enum snapshot_depth depth) {
     read_root(target, &snapshot->root);
     if (snapshot->root.status == WEFT_ACTIVE) {
         read_domains(target, snapshot);
@@ -150,6 +153,11 @@ struct snapshot *snapshot_take(struct target *target, enum snapshot_depth depth)
     }
     if (!target->core)
         snapshot->now = target_now(target);
+}
+
+struct snapshot *snapshot_take(struct target *target, enum snapshot_depth depth) {
+    struct snapshot *snapshot = snapshot_new();
+    snapshot_fill(snapshot, target, depth);
     return snapshot;
 }
 

@@ -39,6 +39,10 @@ enum snapshot_depth { SNAPSHOT_WITHOUT_GS, SNAPSHOT_WHOLE };
 struct snapshot *snapshot_take(struct target *target, enum snapshot_depth depth);
 void snapshot_free(struct snapshot *snapshot);
 
+// The two halves of snapshot_take, for a caller that outlives a failure and must free what was read.
+struct snapshot *snapshot_new(void);
+void snapshot_fill(struct snapshot *snapshot, struct target *target, enum snapshot_depth depth);
+
 // Exits with the reason unless Weft is running the target's threads.
 void snapshot_require_active(struct target *target);
 

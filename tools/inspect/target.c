@@ -118,6 +118,7 @@ void target_close(struct target *target) {
     if (target->core)
         core_close(target->core);
     free(target->threads);
+    free(target->failure);
     free(target->name);
     free(target);
 }
@@ -225,7 +226,8 @@ struct target *target_open_core(const char *path) {
     return target;
 }
 
-static _Noreturn void give_up(struct target *target, const char *message) {
+static _Noreturn void give_up(struct target *target, char *message) {
+    target->failure = message;
     if (target->on_failure)
         target->on_failure(target->context);
     cli_fail(EXIT_FAILURE, "%s", message);
@@ -236,7 +238,9 @@ void target_fail(struct target *target, const char *format, ...) {
     va_start(arguments, format);
     char *message = text_vformat(format, arguments);
     va_end(arguments);
-    give_up(target, text_format("%s %s", target->name, message));
+    char *whole = text_format("%s %s", target->name, message);
+    free(message);
+    give_up(target, whole);
 }
 
 void target_reject(struct target *target, const char *what) {

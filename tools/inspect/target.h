@@ -42,6 +42,7 @@ struct target {
     // Runs before target_fail's message, to restore the terminal or save work.
     void (*on_failure)(void *context);
     void *context;
+    char *failure; // that message, which target_close frees if on_failure jumps away
 };
 
 // These exit with a message unless the target has Weft loaded, with the layout that this command knows.
