@@ -80,6 +80,19 @@ TEST(a_trace_says_why_threads_stopped_and_who_woke_them) {
     expect_no_overlap(trace);
 }
 
+static const int limits[] = {1, 7, 1000};
+
+TEST(the_limit_on_events_is_exact, .rows = COUNT(limits)) {
+    struct subject subject = start_subject("players frantic");
+    EXPECT_RESULT(shell("weft trace %d --seconds 3600 --events %d -o trace.json", subject.pid, limits[row]),
+                  0, err, "stopped at the limit");
+    json_t *trace = load("trace.json");
+    EXPECT_EQ(figure(trace, "otherData", "events"), limits[row]);
+    // An event starts at most one slice, and each of the two Ps may have been running a thread already.
+    EXPECT_LE(count(trace, "X", "", NULL, NULL), limits[row] + 2);
+    expect_no_overlap(trace);
+}
+
 TEST(a_thread_that_never_stops_is_shown) {
     struct subject subject = start_subject("spinner");
     AWAIT(figure(stat_of(&subject), "threads_by_state", "running") == 1);

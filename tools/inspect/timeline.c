@@ -193,12 +193,32 @@ static void free_thread(void *thread) {
     free(thread);
 }
 
-void timeline_write(const struct recording *recording, FILE *out) {
+// The caller frees the array.
+static const struct weft_event **order_events(const struct recording *recording) {
     const struct weft_event **order = cli_allocated(calloc(recording->count + 1, sizeof(void *)));
     for (size_t i = 0; i < recording->count; i++)
         order[i] = &recording->events[i];
     qsort(order, recording->count, sizeof(void *), compare_events);
+    return order;
+}
 
+void timeline_cut(struct recording *recording, size_t limit) {
+    if (recording->count <= limit)
+        return;
+    const struct weft_event **order = order_events(recording), *last = order[limit - 1];
+    int64_t end = last->time;
+    size_t kept = 0;
+    for (const struct weft_event *event = recording->events; kept < limit; event++) {
+        if (event->time < end || (event->time == end && event <= last))
+            recording->events[kept++] = *event;
+    }
+    recording->count = limit;
+    recording->end = end;
+    free(order);
+}
+
+void timeline_write(const struct recording *recording, FILE *out) {
+    const struct weft_event **order = order_events(recording);
     struct timeline timeline = {.recording = recording, .out = out};
     fprintf(out,
             "{\"otherData\":{\"format\":\"weft trace\",\"version\":%d,\"events\":%zu,\"dropped\":%lu},"

@@ -15,4 +15,7 @@ struct recording {
     char *calls[WEFT_CALLS + 1]; // the name of call n is at n + 1
 };
 
+// Keeps the earliest `limit` events (at least 1), so that every track ends at the same moment.
+void timeline_cut(struct recording *recording, size_t limit);
+
 void timeline_write(const struct recording *recording, FILE *out);

@@ -178,7 +178,8 @@ static void record(struct tracer *tracer) {
 // Also runs when the target fails, so that the events before a crash are kept.
 static void save(void *context) {
     struct tracer *tracer = context;
-    const struct recording *recording = &tracer->recording;
+    struct recording *recording = &tracer->recording;
+    timeline_cut(recording, tracer->request.max_events);
     // Pipes and devices cannot be truncated, and need not be.
     bool emptied = ftruncate(fileno(tracer->out), 0) == 0 || errno == EINVAL;
     if (emptied)
