@@ -1,8 +1,11 @@
-// What tools may read of a live process or a core: the only header they share with the runtime.
+// What tools may read of a live process or a core, and how it adds up. They share nothing else with the
+// runtime but the settings parser (sched/settings.h), so that run, ab, probe and doctor judge a setting as it
+// does.
 //
 // The exported `weft_root` leads to every record. Records are reused but never unmapped, so a pointer is
 // always safe to follow, although what it leads to may be changing. Each record here is the head of a
-// larger, private one. Any change to this file raises WEFT_LAYOUT. Times are CLOCK_MONOTONIC nanoseconds.
+// larger, private one. A change to a record's layout, or to the meaning of a value in one, raises
+// WEFT_LAYOUT. Times are CLOCK_MONOTONIC nanoseconds.
 #pragma once
 
 #include <stdatomic.h>
@@ -22,6 +25,7 @@ struct weft_registers {
 };
 
 enum weft_g_state { WEFT_G_DEAD, WEFT_G_RUNNABLE, WEFT_G_RUNNING, WEFT_G_IN_KERNEL, WEFT_G_PARKED };
+enum { WEFT_G_STATES = WEFT_G_PARKED + 1 };
 
 // X(constant, name). What `awaited` holds is on the right.
 #define WEFT_WAIT_REASONS(X)                                                                                 \
@@ -115,6 +119,7 @@ enum weft_m_role {
     WEFT_M_MONITOR,
     WEFT_M_LEADER, // the process's first thread, routing signals while main runs elsewhere
 };
+enum { WEFT_M_ROLES = WEFT_M_LEADER + 1 };
 
 enum weft_event_kind {
     WEFT_EVENT_RUN,     // `g` starts running
@@ -167,6 +172,8 @@ struct weft_p {
     _Atomic int64_t busy_ns; // sampled
 };
 
+enum { WEFT_MAX_PROCS = 1024 }; // bounds `gomaxprocs` and each `p_count`
+
 struct weft_domain {
     struct domain *next; // in the list of all domains
     struct p *ps;        // `p_count` records, `p_size` apart
@@ -178,7 +185,7 @@ struct weft_domain {
 };
 
 enum weft_status { WEFT_NO_THREADS_YET, WEFT_ACTIVE, WEFT_STOOD_DOWN, WEFT_OFF };
-enum { WEFT_CALLS = 512, WEFT_TRAP_SITES = 64, WEFT_CHUNK_GS = 256 };
+enum { WEFT_CALLS = 512, WEFT_CALL_NAME_SIZE = 24, WEFT_TRAP_SITES = 64, WEFT_CHUNK_GS = 256 };
 
 struct weft_root {
     uint64_t magic;
@@ -203,5 +210,51 @@ struct weft_root {
         _Atomic uint64_t pc, count;
     } traps[WEFT_TRAP_SITES]; // the first sites to trap
     _Atomic uint64_t handoffs[WEFT_CALLS];
-    uint64_t calls, call_size; // the call table: row n starts with its name, char[24], empty if unknown
+
+    // The call table: row n starts with its name, char[WEFT_CALL_NAME_SIZE], which is empty if unknown.
+    uint64_t calls, call_size;
 };
+
+// Sums over the records, so that weft.h and `weft stat` count alike. Each function takes a live record or a
+// copy of one, whose enums must be in range.
+struct tally {
+    uint64_t threads, states[WEFT_G_STATES], reasons[WEFT_WAIT_COUNT];
+    uint64_t kernel_threads, roles[WEFT_M_ROLES], owned[WEFT_CAUSE_COUNT];
+    uint64_t domains, domain_causes[WEFT_CAUSE_COUNT];
+    uint64_t queued_local, queued_global;
+    uint64_t counters[WEFT_COUNTER_COUNT];
+};
+
+static inline void tally_g(struct tally *tally, const struct weft_g *g) {
+    uint8_t state = atomic_load_explicit(&g->state, memory_order_relaxed);
+    tally->threads += state != WEFT_G_DEAD;
+    tally->states[state]++;
+    tally->reasons[g->reason] += state == WEFT_G_PARKED;
+}
+
+static inline void tally_m(struct tally *tally, const struct weft_m *m) {
+    uint8_t role = atomic_load_explicit(&m->role, memory_order_relaxed);
+    tally->kernel_threads += role != WEFT_M_DEAD;
+    tally->roles[role]++;
+    tally->owned[m->cause] += role == WEFT_M_OWNED;
+    for (int i = 0; i < WEFT_COUNTER_COUNT; i++)
+        tally->counters[i] += m->counters[i];
+}
+
+// For a domain that is in use.
+static inline void tally_domain(struct tally *tally, const struct weft_domain *domain) {
+    tally->domains++;
+    tally->domain_causes[domain->cause]++;
+    tally->queued_global += atomic_load_explicit(&domain->queued, memory_order_relaxed);
+}
+
+// The two ends are read at different moments, so the head may seem to have passed the tail.
+static inline uint32_t tally_queue_length(const struct weft_p *p) {
+    uint32_t tail = atomic_load_explicit(&p->tail, memory_order_acquire);
+    int32_t length = (int32_t)(tail - atomic_load_explicit(&p->head, memory_order_relaxed));
+    return (length > 0 ? length : 0) + (atomic_load_explicit(&p->runnext, memory_order_relaxed) != 0);
+}
+
+static inline void tally_p(struct tally *tally, const struct weft_p *p) {
+    tally->queued_local += tally_queue_length(p);
+}

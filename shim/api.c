@@ -1,5 +1,5 @@
 // The library's side of weft.h. This is ordinary code: it runs on the program's thread, outside the runtime.
-#include "sched/tally.h"
+#include "sched/inspect.h"
 #include "shim/pin.h"
 #include "shim/weft.h"
 

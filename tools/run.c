@@ -20,7 +20,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
     struct request *request = state->input;
     switch (key) {
     case OPTION_PROCS:
-        cli_integer("--procs", value, 1, SETTINGS_MAX_PROCS);
+        cli_integer("--procs", value, 1, WEFT_MAX_PROCS);
         return setenv("GOMAXPROCS", value, 1) ? errno : 0;
     case OPTION_REQUIRE:
         return setenv("WEFT_REQUIRE", "1", 1) ? errno : 0;

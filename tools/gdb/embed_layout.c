@@ -60,7 +60,7 @@ static void print_tables(void) {
     print_constant("layout", WEFT_LAYOUT);
     print_constant("chunk", WEFT_CHUNK_GS);
     print_constant("calls", WEFT_CALLS);
-    print_constant("call_name", CALL_NAME_SIZE);
+    print_constant("call_name", WEFT_CALL_NAME_SIZE);
     print_constant("root", sizeof(struct weft_root));
     print_constant("g", sizeof(struct weft_g));
     print_constant("m", sizeof(struct weft_m));

@@ -1,9 +1,7 @@
 // The names of the inspection enums, for the weft command and the gdb script.
 #pragma once
 
-#include "sched/tally.h"
-
-enum { CALL_NAME_SIZE = 24 }; // at the start of each row of the target's call table
+#include "sched/inspect.h"
 
 static const char *const status_names[] = {[WEFT_NO_THREADS_YET] = "no threads yet",
                                            [WEFT_ACTIVE] = "active",

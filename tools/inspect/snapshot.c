@@ -1,7 +1,6 @@
 // Copies the runtime's records out of a target, trusting none of them.
 #include "tools/inspect/snapshot.h"
 
-#include "sched/settings.h"
 #include "tools/array.h"
 #include "tools/inspect/words.h"
 
@@ -38,8 +37,7 @@ static void read_root(struct target *target, struct weft_root *root) {
     root->why[sizeof root->why - 1] = '\0';
     if (root->status != WEFT_ACTIVE)
         return;
-    require(target, root->gomaxprocs >= 1 && root->gomaxprocs <= SETTINGS_MAX_PROCS,
-            "GOMAXPROCS is impossible");
+    require(target, root->gomaxprocs >= 1 && root->gomaxprocs <= WEFT_MAX_PROCS, "GOMAXPROCS is impossible");
     require(target, root->g_count <= MAX_GS, "the number of Gs is impossible");
     require(target,
             root->g_size >= sizeof(struct weft_g) && root->g_size <= MAX_RECORD &&
@@ -106,7 +104,7 @@ static void read_ms(struct target *target, struct snapshot *snapshot) {
 }
 
 static void read_ps(struct target *target, struct snapshot *snapshot, const struct weft_domain *domain) {
-    require(target, domain->p_count <= SETTINGS_MAX_PROCS, "a domain's number of Ps is impossible");
+    require(target, domain->p_count <= WEFT_MAX_PROCS, "a domain's number of Ps is impossible");
     for (size_t i = 0; i < domain->p_count; i++) {
         struct p_copy copy = {.address = (uint64_t)domain->ps + i * snapshot->root.p_size,
                               .domain = domain->id};

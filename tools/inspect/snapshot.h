@@ -2,7 +2,7 @@
 // Pointers are the target's. Unless the target is stopped, the records are of slightly different moments.
 #pragma once
 
-#include "sched/tally.h"
+#include "sched/inspect.h"
 #include "tools/inspect/target.h"
 
 struct g_copy {

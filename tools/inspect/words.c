@@ -15,11 +15,11 @@ char *words_status(const struct weft_root *root) {
 }
 
 char *words_call(struct target *target, const struct weft_root *root, int number) {
-    char name[CALL_NAME_SIZE + 1] = "";
+    char name[WEFT_CALL_NAME_SIZE + 1] = "";
     if (number < 0)
         return text_format("no call"); // asleep in a page fault, for one
     if (number < WEFT_CALLS &&
-        target_read(target, root->calls + number * root->call_size, name, CALL_NAME_SIZE) && *name)
+        target_read(target, root->calls + number * root->call_size, name, WEFT_CALL_NAME_SIZE) && *name)
         return text_safe(name);
     return text_format("syscall %d", number);
 }
