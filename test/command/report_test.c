@@ -6,7 +6,7 @@
 #define HOSTILE "</title></code><script>document.write(6*7+`pwned`)</script><img src=x>\"&\033[2J\377"
 
 static json_t *saved(void) {
-    shell_port_socket();
+    shell_prepare();
     return parse_file(getenv("SAVED"));
 }
 

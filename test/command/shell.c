@@ -1,24 +1,42 @@
-// The shell, the scratch directory and JSON for the command's tests.
+// The shell and the scratch directory for the tests of the weft command.
 #include "test/command/shell.h"
 
 #include <arpa/inet.h>
 #include <ftw.h>
 #include <stdarg.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 
-char out[OUTPUT_LIMIT], errors[OUTPUT_LIMIT];
+char *out, *errors;
 
-static char directory[] = "/tmp/weft-test-XXXXXX";
+static char scratch[] = "/tmp/weft-test-XXXXXX";
+static pid_t runner;
 static int port_socket = -1;
 static int running;
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
-    (void)status, (void)kind, (void)place;
+static int remove_entry(const char *path, __attribute__((unused)) const struct stat *status,
+                        __attribute__((unused)) int kind, __attribute__((unused)) struct FTW *walk) {
     return remove(path);
 }
 
-static void remove_directory(void) {
-    nftw(directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+// The runner owns the directory, so that a test that is killed leaves no files. Other users may enter it.
+__attribute__((constructor)) static void make_scratch(void) {
+    runner = getpid();
+    if (!mkdtemp(scratch) || chmod(scratch, 0755) != 0)
+        abort();
+}
+
+__attribute__((destructor)) static void remove_scratch(void) {
+    if (getpid() == runner)
+        nftw(scratch, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+static void enter_directory(void) {
+    char directory[sizeof scratch + sizeof "/XXXXXX"];
+    snprintf(directory, sizeof directory, "%s/XXXXXX", scratch);
+    EXPECT(mkdtemp(directory));
+    OK(chmod(directory, 0755));
+    OK(chdir(directory));
 }
 
 // With SO_REUSEADDR a server can share the port with a socket that does not listen, and the kernel gives it
@@ -34,9 +52,9 @@ static void reserve_port(void) {
     setenv("PORT", port, 1);
 }
 
-int shell_port_socket(void) {
+void shell_prepare(void) {
     if (port_socket >= 0)
-        return port_socket;
+        return;
     const char *weft = getenv("WEFT_COMMAND");
     if (!weft)
         FAIL("run this through `meson test`");
@@ -44,21 +62,27 @@ int shell_port_socket(void) {
     MUST(asprintf(&path, "%.*s:%s", (int)(strrchr(weft, '/') - weft), weft, getenv("PATH")));
     setenv("PATH", path, 1);
     free(path);
-    EXPECT(mkdtemp(directory));
-    atexit(remove_directory);
-    OK(chdir(directory));
+    OK(unsetenv("DEBUGINFOD_URLS"));
+    enter_directory();
     OK(prctl(PR_SET_CHILD_SUBREAPER, 1)); // whatever a command leaves behind becomes this process's child
     reserve_port();
+}
+
+int shell_port_socket(void) {
+    shell_prepare();
     return port_socket;
 }
 
-static pid_t spawn(const char *prefix, const char *command) {
-    shell_port_socket();
+static pid_t spawn(const char *prefix, const char *command, int input, int output) {
+    shell_prepare();
     char *script = NULL;
     MUST(asprintf(&script, "%s%s", prefix, command));
     pid_t pid = MUST(fork());
     if (pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
+        prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY); // Yama lets only ancestors trace by default
+        dup2(input, STDIN_FILENO);
+        dup2(output, STDOUT_FILENO);
         execlp("sh", "sh", "-c", script, NULL);
         _exit(CHILD_FAILED);
     }
@@ -67,45 +91,57 @@ static pid_t spawn(const char *prefix, const char *command) {
     return pid;
 }
 
-static void read_all(const char *path, char *text) {
-    FILE *file = fopen(path, "re");
-    EXPECT(file);
-    text[fread(text, 1, OUTPUT_LIMIT - 1, file)] = '\0';
-    fclose(file);
+// Each process writes to files named after it.
+#define REDIRECT "exec </dev/null >.$$.out 2>.$$.errors; "
+
+static char *read_stream(pid_t pid, const char *stream) {
+    char path[32];
+    snprintf(path, sizeof path, ".%d.%s", pid, stream);
+    int fd = MUST(open(path, O_RDONLY | O_CLOEXEC));
+    size_t size = MUST(lseek(fd, 0, SEEK_END));
+    char *text = calloc(1, size + 1);
+    EXPECT_EQ(pread(fd, text, size, 0), size);
+    OK(close(fd));
+    return text;
 }
 
-// Each process writes to files named after it.
-static const char REDIRECT[] = "exec </dev/null >.$$.out 2>.$$.errors; ";
-
 pid_t shell_start(const char *command) {
-    char prefix[sizeof REDIRECT + sizeof "exec "];
-    snprintf(prefix, sizeof prefix, "%sexec ", REDIRECT);
-    return spawn(prefix, command);
+    return spawn(REDIRECT "exec ", command, STDIN_FILENO, STDOUT_FILENO);
 }
 
 int shell_finish(pid_t pid) {
     int status = finish_child(pid);
     running--;
-    char path[32];
-    snprintf(path, sizeof path, ".%d.out", pid);
-    read_all(path, out);
-    snprintf(path, sizeof path, ".%d.errors", pid);
-    read_all(path, errors);
+    out = read_stream(pid, "out");
+    errors = read_stream(pid, "errors");
     if (running == 0 && status != -SIGKILL && waitpid(-1, NULL, WNOHANG) != -1)
         FAIL("a process was left behind");
     return status;
 }
 
-void shell_run(const char *file, int line, int status, const char *format, ...) {
+char *shell_run(const char *file, int line, int status, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     char *command = NULL;
     MUST(vasprintf(&command, format, arguments));
     va_end(arguments);
-    int got = shell_finish(spawn(REDIRECT, command));
-    if (got != status)
+    int got = shell_finish(spawn(REDIRECT, command, STDIN_FILENO, STDOUT_FILENO));
+    if (got != status && status != ANY_STATUS)
         test_fail(file, line, "status %d, not %d: %.700s %.1500s", got, status, errors, out);
     free(command);
+    return out;
+}
+
+pid_t shell_converse(const char *command, FILE **to, FILE **from) {
+    int input[2], output[2];
+    OK(pipe2(input, O_CLOEXEC));
+    OK(pipe2(output, O_CLOEXEC));
+    pid_t pid = spawn("", command, input[0], output[1]);
+    OK(close(input[0]));
+    OK(close(output[1]));
+    *to = fdopen(input[1], "w");
+    *from = fdopen(output[0], "r");
+    return pid;
 }
 
 static bool accepts(void) {
@@ -125,44 +161,4 @@ pid_t shell_serve(const char *command) {
         nap(5);
     }
     return pid;
-}
-
-json_t *parse(const char *text) {
-    json_error_t error;
-    json_t *root = json_loads(text, 0, &error);
-    if (!root)
-        FAIL("%s in: %.500s", error.text, text);
-    return root;
-}
-
-json_t *parse_file(const char *path) {
-    static char text[OUTPUT_LIMIT];
-    read_all(path, text);
-    return parse(text);
-}
-
-json_t *at(json_t *root, const char *path) {
-    for (const char *step = path; *step; step += *step == '.') {
-        size_t length = strcspn(step, ".");
-        root = json_is_array(root) ? json_array_get(root, strtoul(step, NULL, 10))
-                                   : json_object_getn(root, step, length);
-        if (!root)
-            FAIL("the JSON has no %s", path);
-        step += length;
-    }
-    return root;
-}
-
-double number_at(json_t *root, const char *path) {
-    json_t *value = at(root, path);
-    if (!json_is_number(value))
-        FAIL("%s is not a number", path);
-    return json_number_value(value);
-}
-
-const char *string_at(json_t *root, const char *path) {
-    const char *text = json_string_value(at(root, path));
-    if (!text)
-        FAIL("%s is not a string", path);
-    return text;
 }

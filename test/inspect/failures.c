@@ -1,12 +1,14 @@
 // Every inspection command explains a target or an argument that it cannot use.
 #include "sched/inspect.h"
-#include "test/inspect/harness.h"
+#include "test/inspect/control.h"
 
 static const char *const commands[] = {"stat", "stacks", "top", "trace -o trace.json"};
 
 static void expect_all_to_say(pid_t pid, const char *message) {
-    for (size_t i = 0; i < COUNT(commands); i++)
-        EXPECT_RESULT(shell("weft %s %d", commands[i], pid), 1, err, message);
+    for (size_t i = 0; i < COUNT(commands); i++) {
+        RUN(1, "weft %s %d", commands[i], pid);
+        EXPECT_IN(errors, message);
+    }
 }
 
 TEST(not_weft) {
@@ -26,16 +28,19 @@ TEST(already_exited) {
 
 TEST(not_active) {
     struct subject subject = launch("exec weft run -- \"$SUBJECT\" 0 threadless");
-    for (size_t i = 1; i < COUNT(commands); i++)
-        EXPECT_RESULT(shell("weft %s %d", commands[i], subject.pid), 1, err, "(no threads yet");
+    for (size_t i = 1; i < COUNT(commands); i++) {
+        RUN(1, "weft %s %d", commands[i], subject.pid);
+        EXPECT_IN(errors, "(no threads yet");
+    }
 }
 
 TEST(not_permitted, .needs = is_root) {
     struct subject subject = start_subject("");
-    OK(shell("cp \"$(command -v weft)\" .").status);
-    for (size_t i = 0; i < COUNT(commands); i++)
-        EXPECT_RESULT(shell("setpriv --reuid %d ./weft %s %d", NOBODY, commands[i], subject.pid), 1, err,
-                      "not permitted");
+    RUN(0, "cp \"$(command -v weft)\" .");
+    for (size_t i = 0; i < COUNT(commands); i++) {
+        RUN(1, "setpriv --reuid %d ./weft %s %d", NOBODY, commands[i], subject.pid);
+        EXPECT_IN(errors, "not permitted");
+    }
 }
 
 TEST(another_layout) {
@@ -88,8 +93,9 @@ TEST(corrupted, .rows = COUNT(damages), .row_name = damage_name) {
     poke(&subject, record + damage->offset, damage->value == ITSELF ? record : (unsigned long)damage->value,
          damage->size);
     expect_all_to_say(subject.pid, damage->message);
-    EXPECT_RESULT(shell("weft stat %d", subject.pid), 1, err, "corrupted");
-    EXPECT_RESULT(shell("weft ps >list && grep -E '^ *%d ' list", subject.pid), 0, out, "unreadable");
+    RUN(1, "weft stat %d", subject.pid);
+    EXPECT_IN(errors, "corrupted");
+    EXPECT_IN(RUN(0, "weft ps >list && grep -E '^ *%d ' list", subject.pid), "unreadable");
 }
 
 TEST(exits_or_execs_midway, .rows = 2) {
@@ -108,10 +114,14 @@ TEST(exits_or_execs_midway, .rows = 2) {
 }
 
 TEST(not_a_core) {
-    EXPECT_RESULT(shell("weft stacks --core missing"), 1, err, "cannot read missing: No such file");
-    EXPECT_RESULT(shell("weft stacks --core \"$SUBJECT\""), 1, err, "is not an x86-64 core file");
-    EXPECT_RESULT(shell(": >empty; weft stacks --core empty"), 1, err, "is not an x86-64 core file");
-    EXPECT_RESULT(shell("weft stacks --core ."), 1, err, "is not an x86-64 core file");
+    RUN(1, "weft stacks --core missing");
+    EXPECT_IN(errors, "cannot read missing: No such file");
+    RUN(1, "weft stacks --core \"$SUBJECT\"");
+    EXPECT_IN(errors, "is not an x86-64 core file");
+    RUN(1, ": >empty; weft stacks --core empty");
+    EXPECT_IN(errors, "is not an x86-64 core file");
+    RUN(1, "weft stacks --core .");
+    EXPECT_IN(errors, "is not an x86-64 core file");
 }
 
 TEST(bad_arguments) {
@@ -130,6 +140,8 @@ TEST(bad_arguments) {
         {"trace 1 -o x --seconds soon", "--seconds must be"},
         {"doctor --connections 0", "--connections must be"},
     };
-    for (size_t i = 0; i < COUNT(cases); i++)
-        EXPECT_RESULT(shell("weft %s", cases[i][0]), 2, err, cases[i][1]);
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        RUN(2, "weft %s", cases[i][0]);
+        EXPECT_IN(errors, cases[i][1]);
+    }
 }

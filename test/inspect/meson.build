@@ -2,15 +2,15 @@
 subject = executable('subject', 'subject.c', include_directories: root, dependencies: threads,
   c_args: ['-g', '-O2', '-U_FORTIFY_SOURCE'])
 
-inspect_args = ['-DBUILD_ROOT="@0@"'.format(meson.project_build_root()),
-  '-DSUBJECT_SOURCE="@0@"'.format(meson.current_source_dir() / 'subject.c')]
-inspect_dependencies = [support, dependency('jansson')]
-inspect_harness = static_library('harness', 'harness.c', c_args: inspect_args, dependencies: inspect_dependencies)
+inspect_environment = command_environment + {
+  'SUBJECT': subject.full_path(),
+  'LC_ALL': 'C.UTF-8',
+}
+subject_control = static_library('control', 'control.c', dependencies: shell)
 
 foreach name : ['doctor', 'failures', 'stacks', 'stat', 'trace']
-  test(name, executable(name, name + '.c', c_args: inspect_args, link_with: inspect_harness,
-      dependencies: inspect_dependencies),
-    depends: [libweft, weft, subject, gdb_script], suite: 'inspect', timeout: 300)
+  test(name, executable(name, name + '.c', link_with: subject_control, dependencies: shell),
+    env: inspect_environment, depends: [libweft, weft, subject, gdb_script], suite: 'inspect', timeout: 300)
 endforeach
 
 api_test = executable('api', 'api.c', dependencies: support)

@@ -1,5 +1,5 @@
 // `weft stacks`, live and on cores, and the gdb script.
-#include "test/inspect/harness.h"
+#include "test/inspect/control.h"
 
 #include <sys/ptrace.h>
 
@@ -28,7 +28,7 @@ static const char *calls_of(json_t *report, const char *name) {
 static void expect_usual_stacks(json_t *report) {
     json_t *readers = group_named(report, "reader");
     EXPECT(readers == json_array_get(json_object_get(report, "groups"), 0));
-    EXPECT_EQ(figure(readers, "count", NULL), READERS);
+    EXPECT_EQ(figure(readers, "count"), READERS);
     EXPECT_TEXT(text_at(readers, "reason"), "read");
     EXPECT(json_is_true(json_object_get(readers, "complete")));
     EXPECT_IN(calls_of(report, "reader"), " inlined_read wait_for_byte reader ");
@@ -43,7 +43,7 @@ static void expect_usual_stacks(json_t *report) {
 }
 
 static json_t *stacks_of(const struct subject *subject) {
-    return parse(shell("weft stacks %d --json", subject->pid));
+    return parse(RUN(0, "weft stacks %d --json", subject->pid));
 }
 
 static struct subject start_spinner(void) {
@@ -58,33 +58,31 @@ TEST(every_thread_has_its_backtrace) {
     expect_usual_stacks(report);
     EXPECT_IN(calls_of(report, "spinner"), " spin_forever spinner ");
     EXPECT_IN(calls_of(report, "subject"), " obey main ");
-    EXPECT_EQ(figure(report, "threads", NULL), THREADS + 1);
+    EXPECT_EQ(figure(report, "threads"), THREADS + 1);
     EXPECT(json_real_value(json_object_get(report, "pause_seconds")) > 0);
     expect_running(&subject);
 }
 
 TEST(text_groups_threads_and_gives_lines_and_the_pause) {
     struct subject subject = start_subject("");
-    struct result result = shell("weft stacks %d", subject.pid);
-    EXPECT(strncmp(result.out, "20 threads parked in read for ", strlen("20 threads parked in read for ")) ==
-           0);
-    EXPECT_IN(result.out, "\"" ODD_NAME "\"");
-    EXPECT(!strchr(result.out, '\033'));
-    EXPECT_IN(result.err, "was paused for ");
-    long line = field(strstr(result.out, "    wait_for_byte  "), "subject.c:");
-    EXPECT_RESULT(shell("sed -n %ldp '%s'", line, SUBJECT_SOURCE), 0, out, "inlined_read();");
+    RUN(0, "weft stacks %d", subject.pid);
+    EXPECT(strncmp(out, "20 threads parked in read for ", strlen("20 threads parked in read for ")) == 0);
+    EXPECT_IN(out, "\"" ODD_NAME "\"");
+    EXPECT(!strchr(out, '\033'));
+    EXPECT_IN(errors, "was paused for ");
+    long line = field(strstr(out, "    wait_for_byte  "), "subject.c:");
+    EXPECT_IN(RUN(0, "sed -n %ldp \"$SOURCE/test/inspect/subject.c\"", line), "inlined_read();");
 
-    const char *all = shell("weft stacks %d --all", subject.pid).out;
+    const char *all = RUN(ANY_STATUS, "weft stacks %d --all", subject.pid);
     EXPECT_EQ(occurrences(all, "1 thread "), THREADS);
     EXPECT_EQ(occurrences(all, "read on fd 100 "), READERS + 2);
 }
 
 TEST(folded_stacks_add_up) {
     struct subject subject = start_subject("");
-    EXPECT_RESULT(shell("weft stacks %d --folded | grep ';reader;wait_for_byte;inlined_read;'", subject.pid),
-                  0, out, " 20\n");
-    EXPECT_RESULT(shell("weft stacks %d --folded | awk '{sum += $NF} END {print sum}'", subject.pid), 0, out,
-                  "28\n");
+    EXPECT_IN(RUN(0, "weft stacks %d --folded | grep ';reader;wait_for_byte;inlined_read;'", subject.pid),
+              " 20\n");
+    EXPECT_IN(RUN(0, "weft stacks %d --folded | awk '{sum += $NF} END {print sum}'", subject.pid), "28\n");
 }
 
 TEST(waits_are_timed) {
@@ -105,14 +103,14 @@ TEST(a_thread_that_keeps_entering_the_runtime_is_unwound) {
 
 TEST(main_may_have_exited) {
     struct subject subject = start_subject("leaderless");
-    AWAIT(figure(stat_of(&subject), "threads", NULL) == THREADS);
+    AWAIT(figure(stat_of(&subject), "threads") == THREADS);
     expect_usual_stacks(stacks_of(&subject));
 }
 
 TEST(files_may_have_been_replaced) {
     struct subject subject =
         launch("cp \"$LIBRARY\" \"$SUBJECT\" .; WEFT_REQUIRE=1 LD_PRELOAD=./libweft.so exec ./subject 20");
-    OK(shell("rm libweft.so subject; cp /bin/sh libweft.so; cp /bin/sh subject").status);
+    RUN(0, "rm libweft.so subject; cp /bin/sh libweft.so; cp /bin/sh subject");
     await_blocked(&subject);
     expect_usual_stacks(stacks_of(&subject));
 }
@@ -121,7 +119,7 @@ TEST(the_process_may_be_in_a_container, .needs = has_namespaces) {
     struct subject subject = launch("mkdir box; exec unshare --pid --mount-proc --kill-child sh -c '"
                                     "mount -t tmpfs box box; cp \"$LIBRARY\" \"$SUBJECT\" box; "
                                     "WEFT_REQUIRE=1 LD_PRELOAD=box/libweft.so exec box/subject 20 spinner'");
-    subject.pid = (pid_t)strtol(shell("pgrep -P %d", subject.pid).out, NULL, 10);
+    subject.pid = (pid_t)strtol(RUN(ANY_STATUS, "pgrep -P %d", subject.pid), NULL, 10);
     await_blocked(&subject);
     expect_usual_stacks(stacks_of(&subject));
     AWAIT(strstr(calls_of(stacks_of(&subject), "spinner"), " spin_forever spinner "));
@@ -139,64 +137,67 @@ TEST(a_stopped_process_stays_stopped) {
 // strace kills the command at its nth ptrace call, which is somewhere in the pause.
 TEST(killing_the_command_never_leaves_the_process_stopped, .rows = 4) {
     struct subject subject = start_subject("spinner");
-    int calls = occurrences(shell("strace -f -e trace=ptrace weft stacks %d", subject.pid).err, "ptrace(");
+    RUN(0, "strace -f -e trace=ptrace weft stacks %d", subject.pid);
+    int calls = occurrences(errors, "ptrace(");
     EXPECT_GE(calls, 8);
-    struct result result =
-        shell("strace -f -e trace=ptrace -e inject=ptrace:signal=KILL:when=%d weft stacks %d",
-              2 + row * calls / 5, subject.pid);
-    EXPECT_IN(result.err, "killed by SIGKILL");
+    RUN(ANY_STATUS, "strace -f -e trace=ptrace -e inject=ptrace:signal=KILL:when=%d weft stacks %d",
+        2 + row * calls / 5, subject.pid);
+    EXPECT_IN(errors, "killed by SIGKILL");
     expect_running(&subject);
-    EXPECT_EQ(shell("grep -E '^(State:.[tT]|TracerPid:.[1-9])' /proc/%d/task/*/status", subject.pid).status,
-              1);
+    RUN(1, "grep -E '^(State:.[tT]|TracerPid:.[1-9])' /proc/%d/task/*/status", subject.pid);
 }
 
 TEST(a_debugger_is_named) {
     struct subject subject = start_subject("");
     OK(ptrace(PTRACE_SEIZE, subject.pid, NULL, NULL));
-    EXPECT_RESULT(shell("weft stacks %d", subject.pid), 1, err, "is already tracing it");
+    RUN(1, "weft stacks %d", subject.pid);
+    EXPECT_IN(errors, "is already tracing it");
 }
 
 TEST(a_core_has_the_same_backtraces, .needs = dumps_core_here) {
     make_core();
-    json_t *report = parse(shell("weft stacks --core core --json"));
+    json_t *report = parse(RUN(0, "weft stacks --core core --json"));
     expect_usual_stacks(report);
     EXPECT_IN(calls_of(report, "spinner"), " spin_forever spinner ");
     EXPECT_IN(calls_of(report, "subject"), " crash obey main ");
 
-    EXPECT(!strstr(shell("weft stacks --core core").err, "missing"));
+    RUN(0, "weft stacks --core core");
+    EXPECT_NOT_IN(errors, "missing");
 
-    OK(shell("cp /bin/sh subject").status);
-    EXPECT_RESULT(shell("weft stacks --core core"), 0, err, "subject is missing or has changed");
-    OK(shell("truncate -s 100000 core").status);
-    EXPECT_RESULT(shell("weft stacks --core core"), 1, err, "cut short");
-    OK(shell("truncate -s 200 core").status);
-    EXPECT_RESULT(shell("weft stacks --core core"), 1, err, "cut short");
+    RUN(0, "cp /bin/sh subject");
+    RUN(0, "weft stacks --core core");
+    EXPECT_IN(errors, "subject is missing or has changed");
+    RUN(0, "truncate -s 100000 core");
+    RUN(1, "weft stacks --core core");
+    EXPECT_IN(errors, "cut short");
+    RUN(0, "truncate -s 200 core");
+    RUN(1, "weft stacks --core core");
+    EXPECT_IN(errors, "cut short");
 }
 
 TEST(gcore_keeps_every_thread_or_the_loss_is_reported) {
     struct subject subject = launch("ulimit -s 1024; exec weft run --require -- \"$SUBJECT\" 20");
     await_blocked(&subject);
-    OK(shell("gdb -nx -batch -p %d -ex 'gcore core'", subject.pid).status);
-    struct result result = shell("weft stacks --core core --json");
-    if (figure(parse(result), "threads", NULL) != THREADS)
-        EXPECT_IN(result.err, "threads are missing");
+    RUN(0, "gdb -nx -batch -p %d -ex 'gcore core'", subject.pid);
+    RUN(0, "weft stacks --core core --json");
+    if (figure(parse(out), "threads") != THREADS)
+        EXPECT_IN(errors, "threads are missing");
 }
 
 // The script is found beside the library, and does without its debug information.
 #define GDB "gdb -nx -batch -iex 'set auto-load safe-path /' -iex 'set debug-file-directory /nonexistent' "
 
-static void expect_gdb_backtraces(struct result result) {
-    if (result.status != 0 || strstr(result.err, "Python Exception"))
-        FAIL("gdb failed: %.1500s", result.err);
-    EXPECT_EQ(occurrences(result.out, "\nThread "), THREADS + 1);
-    EXPECT_EQ(occurrences(result.out, "\"reader\" parked in read on fd 100\n"), 2 * READERS);
-    EXPECT_EQ(occurrences(result.out, " reader ("), READERS);
-    EXPECT_EQ(occurrences(result.out, " descend ("), DIVER_DEPTH);
-    EXPECT_IN(result.out, "\"" ODD_NAME "\" parked in sleep");
-    EXPECT_IN(result.out, "in-kernel in flock");
-    EXPECT_IN(result.out, " spinner (");
-    EXPECT_IN(result.out, " signalled (");
-    EXPECT_IN(result.out, " main (");
+static void expect_gdb_backtraces(void) {
+    EXPECT_NOT_IN(errors, "Python Exception");
+    EXPECT_EQ(occurrences(out, "\nThread "), THREADS + 1);
+    EXPECT_EQ(occurrences(out, "\"reader\" parked in read on fd 100\n"), 2 * READERS);
+    EXPECT_EQ(occurrences(out, " reader ("), READERS);
+    EXPECT_EQ(occurrences(out, " descend ("), DIVER_DEPTH);
+    EXPECT_IN(out, "\"" ODD_NAME "\" parked in sleep");
+    EXPECT_IN(out, "in-kernel in flock");
+    EXPECT_IN(out, " spinner (");
+    EXPECT_IN(out, " signalled (");
+    EXPECT_IN(out, " main (");
 }
 
 TEST(gdb_shows_every_thread_of_a_live_process) {
@@ -204,20 +205,21 @@ TEST(gdb_shows_every_thread_of_a_live_process) {
                                     "WEFT_REQUIRE=1 LD_PRELOAD=$PWD/libweft.so exec \"$SUBJECT\" 20 spinner");
     await_blocked(&subject);
     AWAIT(strstr(calls_of(stacks_of(&subject), "spinner"), " spin_forever "));
-    expect_gdb_backtraces(shell(GDB "-p %d -ex 'weft threads' -ex 'weft bt'", subject.pid));
+    RUN(0, GDB "-p %d -ex 'weft threads' -ex 'weft bt'", subject.pid);
+    expect_gdb_backtraces();
     expect_running(&subject);
 
     long diver = figure(
-        json_array_get(json_object_get(group_named(stacks_of(&subject), "diver"), "threads"), 0), "id", NULL);
-    struct result result = shell(
-        GDB "-p %d -ex 'weft bt 0' -ex 'weft apply %ld frame apply all -s -q p depth'", subject.pid, diver);
-    EXPECT_IN(result.err, "there is no thread 0");
-    EXPECT_IN(result.out, " = 1\n");
+        json_array_get(json_object_get(group_named(stacks_of(&subject), "diver"), "threads"), 0), "id");
+    RUN(ANY_STATUS, GDB "-p %d -ex 'weft bt 0' -ex 'weft apply %ld frame apply all -s -q p depth'",
+        subject.pid, diver);
+    EXPECT_IN(errors, "there is no thread 0");
+    EXPECT_IN(out, " = 1\n");
 }
 
 TEST(gdb_shows_every_thread_of_a_core, .needs = dumps_core_here) {
     make_core();
-    struct result result = shell(GDB "subject core -ex 'weft threads' -ex 'weft bt'");
-    expect_gdb_backtraces(result);
-    EXPECT_IN(result.out, " crash (");
+    RUN(0, GDB "subject core -ex 'weft threads' -ex 'weft bt'");
+    expect_gdb_backtraces();
+    EXPECT_IN(out, " crash (");
 }

@@ -1,22 +1,9 @@
 // `weft ps`, `weft stat` and `weft top`.
 #include "sched/inspect.h"
-#include "test/inspect/harness.h"
-
-#include <regex.h>
-
-static bool matches(const char *text, const char *pattern) {
-    regex_t regex;
-    OK(regcomp(&regex, pattern, REG_EXTENDED | REG_NEWLINE | REG_NOSUB));
-    bool found = regexec(&regex, text, 0, NULL, 0) == 0;
-    regfree(&regex);
-    return found;
-}
-
-#define EXPECT_MATCH(text, pattern)                                                                          \
-    (matches(text, pattern) ? (void)0 : FAIL("expected /%s/ in: %.1800s", pattern, text))
+#include "test/inspect/control.h"
 
 static const char *ps_row(const struct subject *subject) {
-    return shell("weft ps | grep -E '^ *%d '", subject->pid).out;
+    return RUN(ANY_STATUS, "weft ps | grep -E '^ *%d '", subject->pid);
 }
 
 TEST(ps_gives_each_status) {
@@ -34,24 +21,24 @@ TEST(ps_gives_each_status) {
 
 TEST(stat_counts_threads_and_explains_kernel_threads) {
     struct subject subject = start_subject("loner");
-    AWAIT(figure(stat_of(&subject), "owned_by_cause", "requested") == 1 &&
-          figure(stat_of(&subject), "threads_by_state", "parked") >= THREADS - LOCKERS);
+    AWAIT(figure(stat_of(&subject), "owned_by_cause.requested") == 1 &&
+          figure(stat_of(&subject), "threads_by_state.parked") >= THREADS - LOCKERS);
     freeze(&subject);
     json_t *stat = stat_of(&subject);
-    EXPECT_EQ(figure(stat, "version", NULL), 1);
-    EXPECT_EQ(figure(stat, "threads", NULL), THREADS + 1);
-    EXPECT_EQ(figure(stat, "created", NULL) - figure(stat, "exited", NULL), THREADS);
-    EXPECT_EQ(figure(stat, "gomaxprocs", NULL), 2);
-    EXPECT_EQ(figure(stat, "kernel_threads", NULL), field(slurp("/proc/%d/status", subject.pid), "Threads:"));
-    EXPECT_EQ(figure(stat, "kernel_threads_by_role", "blocked"), LOCKERS);
-    EXPECT_GE(figure(stat, "handoffs_by_call", "flock"), LOCKERS);
-    EXPECT_EQ(figure(stat, "domains_by_cause", "start"), 1);
-    EXPECT_GE(figure(stat, "switches", NULL), READERS);
-    EXPECT_EQ(figure(stat, "stacks_in_use", NULL), THREADS);
-    EXPECT_GE(figure(stat, "stack_resident_bytes", NULL), THREADS * PAGE);
-    EXPECT_LE(figure(stat, "stack_resident_bytes", NULL), figure(stat, "stack_reserved_bytes", NULL));
+    EXPECT_EQ(figure(stat, "version"), 1);
+    EXPECT_EQ(figure(stat, "threads"), THREADS + 1);
+    EXPECT_EQ(figure(stat, "created") - figure(stat, "exited"), THREADS);
+    EXPECT_EQ(figure(stat, "gomaxprocs"), 2);
+    EXPECT_EQ(figure(stat, "kernel_threads"), field(slurp("/proc/%d/status", subject.pid), "Threads:"));
+    EXPECT_EQ(figure(stat, "kernel_threads_by_role.blocked"), LOCKERS);
+    EXPECT_GE(figure(stat, "handoffs_by_call.flock"), LOCKERS);
+    EXPECT_EQ(figure(stat, "domains_by_cause.start"), 1);
+    EXPECT_GE(figure(stat, "switches"), READERS);
+    EXPECT_EQ(figure(stat, "stacks_in_use"), THREADS);
+    EXPECT_GE(figure(stat, "stack_resident_bytes"), THREADS * PAGE);
+    EXPECT_LE(figure(stat, "stack_resident_bytes"), figure(stat, "stack_reserved_bytes"));
 
-    const char *text = shell("weft stat %d", subject.pid).out;
+    const char *text = RUN(ANY_STATUS, "weft stat %d", subject.pid);
     EXPECT_MATCH(text, "^threads +29 ");
     EXPECT_MATCH(text, "^  blocked_by_call +flock 3$");
     EXPECT_MATCH(text, "^  owned_by_cause +requested 1$");
@@ -61,8 +48,8 @@ TEST(stat_counts_native_threads_where_weft_is_not_active) {
     struct subject subject = launch("WEFT=off exec weft run -- \"$SUBJECT\" 1");
     json_t *stat = stat_of(&subject);
     EXPECT_TEXT(text_at(stat, "status"), "off");
-    EXPECT_EQ(figure(stat, "threads", NULL), 9);
-    EXPECT_RESULT(shell("weft stat %d --prometheus", subject.pid), 0, out, "} 0\n");
+    EXPECT_EQ(figure(stat, "threads"), 9);
+    EXPECT_IN(RUN(0, "weft stat %d --prometheus", subject.pid), "} 0\n");
 }
 
 TEST(prometheus_output_is_well_formed_and_escaped) {
@@ -73,7 +60,7 @@ TEST(prometheus_output_is_well_formed_and_escaped) {
     poke(&subject, site, strtoul(slurp("/proc/%d/maps", subject.pid), NULL, 16) + 0x10, sizeof(long));
     poke(&subject, site + sizeof(long), 7, sizeof(long));
 
-    char *text = shell("weft stat %d --prometheus", subject.pid).out;
+    char *text = RUN(ANY_STATUS, "weft stat %d --prometheus", subject.pid);
     EXPECT_IN(text, ",site=\"a\\\"b\\\\c+0x10\"} 7\n");
     EXPECT_MATCH(text, "^weft_threads\\{pid=\"[0-9]+\"\\} 28$");
     EXPECT_IN(text, "# TYPE weft_switches_total counter\n");
@@ -84,7 +71,7 @@ TEST(prometheus_output_is_well_formed_and_escaped) {
 
 TEST(stat_repeats) {
     struct subject subject = start_subject("");
-    const char *lines = shell("weft stat %d --json --every 0.02 | head -n 3", subject.pid).out;
+    const char *lines = RUN(ANY_STATUS, "weft stat %d --json --every 0.02 | head -n 3", subject.pid);
     EXPECT_EQ(occurrences(lines, "\"threads\":28,"), 3);
 }
 
@@ -92,18 +79,16 @@ TEST(stat_repeats) {
 
 // The session ends with the subject, so that a failed test leaves no server behind.
 static void open_top(const struct subject *subject) {
-    OK(shell(TMUX "new-session -d -x 100 -y 40 'weft top %d --every 0.1; echo status $?; "
-                  "tail --pid %d -s 0.1 -f /dev/null'",
-             subject->pid, getpid())
-           .status);
+    RUN(0,
+        TMUX "new-session -d -x 100 -y 40 'weft top %d --every 0.1; echo status $?; "
+             "tail --pid %d -s 0.1 -f /dev/null'",
+        subject->pid, getpid());
 }
 
 static const char *await_screen(const char *pattern) {
     for (;; nap(20)) {
-        struct result screen = shell(TMUX "capture-pane -p");
-        OK(screen.status);
-        if (matches(screen.out, pattern))
-            return screen.out;
+        if (matches(RUN(0, TMUX "capture-pane -p"), pattern))
+            return out;
     }
 }
 
@@ -118,9 +103,9 @@ TEST(top_shows_the_busiest_thread_first) {
     await_screen("waiter .* (futex|condvar) 0x");
     await_screen("\\\\x1b\\[2J\"\\\\\\\\x0a.* parked .* sleep");
 
-    OK(shell(TMUX "resize-window -x 30 -y 12 \\; send-keys Down").status);
+    RUN(0, TMUX "resize-window -x 30 -y 12 \\; send-keys Down");
     await_screen("NAME.*\n +[0-9]+ ([^s]|s[^p]).*\n");
-    OK(shell(TMUX "send-keys q").status);
+    RUN(0, TMUX "send-keys q");
     await_screen("^status 0$");
 }
 
@@ -134,5 +119,6 @@ TEST(top_leaves_its_message_on_the_screen_when_the_process_exits) {
 
 TEST(top_needs_a_terminal) {
     struct subject subject = start_subject("");
-    EXPECT_RESULT(shell("weft top %d", subject.pid), 1, err, "needs a terminal");
+    RUN(1, "weft top %d", subject.pid);
+    EXPECT_IN(errors, "needs a terminal");
 }

@@ -1,14 +1,6 @@
 // `weft trace`.
 #include "sched/inspect.h"
-#include "test/inspect/harness.h"
-
-static json_t *load(const char *path) {
-    return parse(shell("cat %s", path));
-}
-
-static double real(json_t *event, const char *key) {
-    return json_number_value(json_object_get(event, key));
-}
+#include "test/inspect/control.h"
 
 // The events of a phase whose name starts so, and whose argument `key`, unless NULL, starts with `value`.
 static int count(json_t *trace, const char *phase, const char *name, const char *key, const char *value) {
@@ -28,11 +20,11 @@ static void expect_no_overlap(json_t *trace) {
     size_t i = 0;
     json_t *event = NULL;
     json_array_foreach(json_object_get(trace, "traceEvents"), i, event) {
-        long track = figure(event, "tid", NULL);
+        long track = figure(event, "tid");
         EXPECT_LE(track, COUNT(free_from) - 1);
         if (strcmp(text_at(event, "ph"), "X") == 0) {
-            EXPECT(real(event, "ts") >= free_from[track] - 0.0005);
-            free_from[track] = real(event, "ts") + real(event, "dur");
+            EXPECT(number_at(event, "ts") >= free_from[track] - 0.0005);
+            free_from[track] = number_at(event, "ts") + number_at(event, "dur");
         }
     }
 }
@@ -64,12 +56,11 @@ static pid_t start_trace(const struct subject *subject) {
 
 TEST(a_trace_says_why_threads_stopped_and_who_woke_them) {
     struct subject subject = start_subject("players");
-    EXPECT_RESULT(
-        shell("yes | head -c 100000 >trace.json; weft trace %d --seconds 3600 --events 300 -o trace.json",
-              subject.pid),
-        0, err, "0 dropped; stopped at the limit");
-    json_t *trace = load("trace.json");
-    EXPECT_EQ(figure(trace, "otherData", "version"), 1);
+    RUN(0, "yes | head -c 100000 >trace.json; weft trace %d --seconds 3600 --events 300 -o trace.json",
+        subject.pid);
+    EXPECT_IN(errors, "0 dropped; stopped at the limit");
+    json_t *trace = parse_file("trace.json");
+    EXPECT_EQ(figure(trace, "otherData.version"), 1);
     EXPECT_EQ(count(trace, "M", "thread_name", "name", "P"), 2);
     EXPECT_GE(count(trace, "X", "ping ", "stopped", "parked: sleep"), 5);
     EXPECT_GE(count(trace, "X", "ping ", "woken_by", "a timer"), 5);
@@ -84,10 +75,10 @@ static const int limits[] = {1, 7, 1000};
 
 TEST(the_limit_on_events_is_exact, .rows = COUNT(limits)) {
     struct subject subject = start_subject("players frantic");
-    EXPECT_RESULT(shell("weft trace %d --seconds 3600 --events %d -o trace.json", subject.pid, limits[row]),
-                  0, err, "stopped at the limit");
-    json_t *trace = load("trace.json");
-    EXPECT_EQ(figure(trace, "otherData", "events"), limits[row]);
+    RUN(0, "weft trace %d --seconds 3600 --events %d -o trace.json", subject.pid, limits[row]);
+    EXPECT_IN(errors, "stopped at the limit");
+    json_t *trace = parse_file("trace.json");
+    EXPECT_EQ(figure(trace, "otherData.events"), limits[row]);
     // An event starts at most one slice, and each of the two Ps may have been running a thread already.
     EXPECT_LE(count(trace, "X", "", NULL, NULL), limits[row] + 2);
     expect_no_overlap(trace);
@@ -95,9 +86,9 @@ TEST(the_limit_on_events_is_exact, .rows = COUNT(limits)) {
 
 TEST(a_thread_that_never_stops_is_shown) {
     struct subject subject = start_subject("spinner");
-    AWAIT(figure(stat_of(&subject), "threads_by_state", "running") == 1);
-    OK(shell("weft trace %d --seconds 0.05 -o trace.json", subject.pid).status);
-    EXPECT_GE(count(load("trace.json"), "X", "spinner ", NULL, NULL), 1);
+    AWAIT(figure(stat_of(&subject), "threads_by_state.running") == 1);
+    RUN(0, "weft trace %d --seconds 0.05 -o trace.json", subject.pid);
+    EXPECT_GE(count(parse_file("trace.json"), "X", "spinner ", NULL, NULL), 1);
     EXPECT_LE(lease(&subject), now(CLOCK_MONOTONIC));
 }
 
@@ -108,7 +99,7 @@ TEST(an_interrupted_trace_is_kept) {
     AWAIT(lease(&subject) > renewed);
     OK(kill(tracer, SIGINT));
     EXPECT_EQ(finish_child(tracer), 0);
-    EXPECT_GE(count(load("trace.json"), "X", "ping ", NULL, NULL), 1);
+    EXPECT_GE(count(parse_file("trace.json"), "X", "ping ", NULL, NULL), 1);
 }
 
 TEST(events_before_the_process_exits_are_kept) {
@@ -121,7 +112,7 @@ TEST(events_before_the_process_exits_are_kept) {
     OK(kill(subject.pid, SIGKILL));
     EXPECT_EQ(finish_child(tracer), 1);
     EXPECT_IN(slurp("errors"), "has exited");
-    EXPECT_GE(count(load("trace.json"), "X", "ping ", NULL, NULL), 1);
+    EXPECT_GE(count(parse_file("trace.json"), "X", "ping ", NULL, NULL), 1);
 }
 
 TEST(recording_ends_soon_after_the_command_is_killed) {
@@ -156,7 +147,8 @@ TEST(dropped_events_are_reported) {
 
 TEST(a_file_that_cannot_be_written_is_named) {
     struct subject subject = start_subject("");
-    EXPECT_RESULT(shell("weft trace %d --seconds 3600 -o no/such.json", subject.pid), 1, err,
-                  "cannot write no/such.json");
-    EXPECT_RESULT(shell("weft trace %d --seconds 0.01 -o /dev/full", subject.pid), 1, err, "No space left");
+    RUN(1, "weft trace %d --seconds 3600 -o no/such.json", subject.pid);
+    EXPECT_IN(errors, "cannot write no/such.json");
+    RUN(1, "weft trace %d --seconds 0.01 -o /dev/full", subject.pid);
+    EXPECT_IN(errors, "No space left");
 }
