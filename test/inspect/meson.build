@@ -8,7 +8,7 @@ inspect_environment = command_environment + {
 }
 subject_control = static_library('control', 'control.c', dependencies: shell)
 
-foreach name : ['doctor', 'failures', 'stacks', 'stat', 'trace']
+foreach name : ['doctor', 'failures', 'ps', 'stacks', 'stat', 'top', 'trace']
   test(name, executable(name, name + '.c', link_with: subject_control, dependencies: shell),
     env: inspect_environment, depends: [libweft, weft, subject, gdb_script], suite: 'inspect', timeout: 300)
 endforeach

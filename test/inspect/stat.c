@@ -1,23 +1,6 @@
-// `weft ps`, `weft stat` and `weft top`.
+// `weft stat`.
 #include "sched/inspect.h"
 #include "test/inspect/control.h"
-
-static const char *ps_row(const struct subject *subject) {
-    return RUN(ANY_STATUS, "weft ps | grep -E '^ *%d '", subject->pid);
-}
-
-TEST(ps_gives_each_status) {
-    struct subject active = start_subject("");
-    struct subject threadless = launch("exec weft run -- \"$SUBJECT\" 0 threadless");
-    struct subject off = launch("WEFT=off exec weft run -- \"$SUBJECT\" 1");
-    struct subject down = launch("exec weft run -- \"$SUBJECT\" 1 owns-gs 2>/dev/null");
-    struct subject native = launch("exec \"$SUBJECT\" 1");
-    EXPECT_MATCH(ps_row(&active), " 28 +[0-9]+ +active .*subject 20$");
-    EXPECT_MATCH(ps_row(&threadless), " 1 +1 +no threads yet ");
-    EXPECT_MATCH(ps_row(&off), " 9 +9 +off");
-    EXPECT_MATCH(ps_row(&down), " 9 +9 +stood down: .*GS");
-    EXPECT_TEXT(ps_row(&native), "");
-}
 
 TEST(stat_counts_threads_and_explains_kernel_threads) {
     struct subject subject = start_subject("loner");
@@ -73,52 +56,4 @@ TEST(stat_repeats) {
     struct subject subject = start_subject("");
     const char *lines = RUN(ANY_STATUS, "weft stat %d --json --every 0.02 | head -n 3", subject.pid);
     EXPECT_EQ(occurrences(lines, "\"threads\":28,"), 3);
-}
-
-#define TMUX "tmux -u -S tmux.socket -f /dev/null "
-
-// The session ends with the subject, so that a failed test leaves no server behind.
-static void open_top(const struct subject *subject) {
-    RUN(0,
-        TMUX "new-session -d -x 100 -y 40 'weft top %d --every 0.1; echo status $?; "
-             "tail --pid %d -s 0.1 -f /dev/null'",
-        subject->pid, getpid());
-}
-
-static const char *await_screen(const char *pattern) {
-    for (;; nap(20)) {
-        if (matches(RUN(0, TMUX "capture-pane -p"), pattern))
-            return out;
-    }
-}
-
-TEST(top_shows_the_busiest_thread_first) {
-    struct subject subject = start_subject("spinner");
-    open_top(&subject);
-    await_screen("NAME .*\n +[0-9]+ spinner +[1-9][0-9]* .* running");
-    await_screen("P[0-9]+\\.[01] +\\[\\|+ *\\] +[1-9][0-9]*%");
-    const char *screen = await_screen("reader .* parked .* read fd 100 pipe:");
-    EXPECT_IN(screen, "29 threads: ");
-    await_screen("locker .* in-kernel .* flock");
-    await_screen("waiter .* (futex|condvar) 0x");
-    await_screen("\\\\x1b\\[2J\"\\\\\\\\x0a.* parked .* sleep");
-
-    RUN(0, TMUX "resize-window -x 30 -y 12 \\; send-keys Down");
-    await_screen("NAME.*\n +[0-9]+ ([^s]|s[^p]).*\n");
-    RUN(0, TMUX "send-keys q");
-    await_screen("^status 0$");
-}
-
-TEST(top_leaves_its_message_on_the_screen_when_the_process_exits) {
-    struct subject subject = start_subject("");
-    open_top(&subject);
-    await_screen("28 threads");
-    OK(fclose(subject.to));
-    EXPECT_IN(await_screen("^status 1$"), "has exited");
-}
-
-TEST(top_needs_a_terminal) {
-    struct subject subject = start_subject("");
-    RUN(1, "weft top %d", subject.pid);
-    EXPECT_IN(errors, "needs a terminal");
 }
