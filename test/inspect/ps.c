@@ -1,4 +1,5 @@
 // `weft ps`.
+#include "sched/inspect.h"
 #include "test/inspect/control.h"
 
 static const char *ps_row(const struct subject *subject) {
@@ -16,4 +17,13 @@ TEST(ps_gives_each_status) {
     EXPECT_MATCH(ps_row(&off), " 9 +9 +off");
     EXPECT_MATCH(ps_row(&down), " 9 +9 +stood down: .*GS");
     EXPECT_TEXT(ps_row(&native), "");
+}
+
+// The Ms are read last, so the Ps and Gs have been copied by then.
+TEST(ps_frees_what_it_read_of_a_damaged_process, .seconds = 120) {
+    struct subject subject = start_subject("");
+    freeze(&subject);
+    poke(&subject, subject.root + offsetof(struct weft_root, ms), 8, sizeof(void *));
+    RUN(0, "valgrind -q --leak-check=full --error-exitcode=1 weft ps >list");
+    EXPECT_IN(RUN(0, "grep -E '^ *%d ' list", subject.pid), "unreadable");
 }
