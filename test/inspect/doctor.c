@@ -19,7 +19,7 @@ TEST(the_printed_fix_for_open_files_works) {
 }
 
 TEST(a_huge_load_needs_more_ports) {
-    EXPECT_IN(RUN(ANY_STATUS, "weft doctor --connections 10000000"), "fix: spread outgoing connections");
+    EXPECT_IN(RUN(1, "weft doctor --connections 10000000"), "fix: spread outgoing connections");
 }
 
 TEST(stacks_need_address_space) {

@@ -73,7 +73,7 @@ TEST(text_groups_threads_and_gives_lines_and_the_pause) {
     long line = field(strstr(out, "    wait_for_byte  "), "subject.c:");
     EXPECT_IN(RUN(0, "sed -n %ldp \"$SOURCE/test/inspect/subject.c\"", line), "inlined_read();");
 
-    const char *all = RUN(ANY_STATUS, "weft stacks %d --all", subject.pid);
+    const char *all = RUN(0, "weft stacks %d --all", subject.pid);
     EXPECT_EQ(occurrences(all, "1 thread "), THREADS);
     EXPECT_EQ(occurrences(all, "read on fd 100 "), READERS + 2);
 }
@@ -119,7 +119,7 @@ TEST(the_process_may_be_in_a_container, .needs = has_namespaces) {
     struct subject subject = launch("mkdir box; exec unshare --pid --mount-proc --kill-child sh -c '"
                                     "mount -t tmpfs box box; cp \"$LIBRARY\" \"$SUBJECT\" box; "
                                     "WEFT_REQUIRE=1 LD_PRELOAD=box/libweft.so exec box/subject 20 spinner'");
-    subject.pid = (pid_t)strtol(RUN(ANY_STATUS, "pgrep -P %d", subject.pid), NULL, 10);
+    subject.pid = (pid_t)strtol(RUN(0, "pgrep -P %d", subject.pid), NULL, 10);
     await_blocked(&subject);
     expect_usual_stacks(stacks_of(&subject));
     AWAIT(strstr(calls_of(stacks_of(&subject), "spinner"), " spin_forever spinner "));

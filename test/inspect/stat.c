@@ -21,7 +21,7 @@ TEST(stat_counts_threads_and_explains_kernel_threads) {
     EXPECT_GE(figure(stat, "stack_resident_bytes"), THREADS * PAGE);
     EXPECT_LE(figure(stat, "stack_resident_bytes"), figure(stat, "stack_reserved_bytes"));
 
-    const char *text = RUN(ANY_STATUS, "weft stat %d", subject.pid);
+    const char *text = RUN(0, "weft stat %d", subject.pid);
     EXPECT_MATCH(text, "^threads +29 ");
     EXPECT_MATCH(text, "^  blocked_by_call +flock 3$");
     EXPECT_MATCH(text, "^  owned_by_cause +requested 1$");
@@ -43,7 +43,7 @@ TEST(prometheus_output_is_well_formed_and_escaped) {
     poke(&subject, site, strtoul(slurp("/proc/%d/maps", subject.pid), NULL, 16) + 0x10, sizeof(long));
     poke(&subject, site + sizeof(long), 7, sizeof(long));
 
-    char *text = RUN(ANY_STATUS, "weft stat %d --prometheus", subject.pid);
+    char *text = RUN(0, "weft stat %d --prometheus", subject.pid);
     EXPECT_IN(text, ",site=\"a\\\"b\\\\c+0x10\"} 7\n");
     EXPECT_MATCH(text, "^weft_threads\\{pid=\"[0-9]+\"\\} 28$");
     EXPECT_IN(text, "# TYPE weft_switches_total counter\n");
@@ -54,6 +54,6 @@ TEST(prometheus_output_is_well_formed_and_escaped) {
 
 TEST(stat_repeats) {
     struct subject subject = start_subject("");
-    const char *lines = RUN(ANY_STATUS, "weft stat %d --json --every 0.02 | head -n 3", subject.pid);
+    const char *lines = RUN(0, "weft stat %d --json --every 0.02 | head -n 3", subject.pid);
     EXPECT_EQ(occurrences(lines, "\"threads\":28,"), 3);
 }
