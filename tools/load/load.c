@@ -32,7 +32,7 @@ const struct load_error_name load_error_names[LOAD_ERRORS] = {
 struct crew {
     const struct load_observer *observer;
     long count;
-    struct tally *tallies;
+    struct worker_tally *tallies;
     pid_t pids[LOAD_MAX_WORKERS];
     int channels[LOAD_MAX_WORKERS];
 };
@@ -141,7 +141,7 @@ static bool run_phases(const struct crew *crew, const struct load_plan *plan, st
 
 static void add_up(const struct crew *crew, struct load_result *result) {
     struct histogram *latency = cli_allocated(calloc(1, sizeof *latency));
-    for (const struct tally *tally = crew->tallies; tally < crew->tallies + crew->count; tally++) {
+    for (const struct worker_tally *tally = crew->tallies; tally < crew->tallies + crew->count; tally++) {
         result->held += tally->held;
         result->reopened += tally->reopened;
         result->unsent += tally->unsent;

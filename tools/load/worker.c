@@ -44,7 +44,7 @@ TAILQ_HEAD(queue, slot);
 
 struct worker {
     const struct load_plan *plan;
-    struct tally *tally;
+    struct worker_tally *tally;
     long index, workers;
     int epoll;
     struct queue resting, waiting;
@@ -298,7 +298,7 @@ static void drop_untried(struct worker *worker) {
 }
 
 static void record_measurement(struct worker *worker, clock_t cpu_used) {
-    struct tally *tally = worker->tally;
+    struct worker_tally *tally = worker->tally;
     tally->seconds = fmax(watch_now() - worker->begin, worker->plan->duration);
     tally->busy = (double)cpu_used / CLOCKS_PER_SEC / tally->seconds;
     long timetabled = share(worker, (long)(worker->plan->duration * (double)worker->plan->rate));
@@ -324,7 +324,8 @@ static void run_phase(struct worker *worker, enum phase phase) {
         record_measurement(worker, clock() - cpu_before);
 }
 
-void worker_main(const struct load_plan *plan, long index, long workers, struct tally *tally, int channel) {
+void worker_main(const struct load_plan *plan, long index, long workers, struct worker_tally *tally,
+                 int channel) {
     struct worker worker = {
         .plan = plan,
         .tally = tally,

@@ -9,7 +9,7 @@
 enum phase { PHASE_CONNECT, PHASE_WARM_UP, PHASE_MEASURE, PHASE_RECHECK, PHASES };
 
 // In memory shared with the coordinator, which reads `answers` at any time and the rest between phases.
-struct tally {
+struct worker_tally {
     atomic_long answers[PHASES];
     long held, reopened, unsent, errors[LOAD_ERRORS];
     bool stalled;
@@ -18,5 +18,5 @@ struct tally {
 };
 
 // Runs the next phase for each byte that arrives on `channel`, and answers with a byte when it is over.
-_Noreturn void worker_main(const struct load_plan *plan, long index, long workers, struct tally *tally,
+_Noreturn void worker_main(const struct load_plan *plan, long index, long workers, struct worker_tally *tally,
                            int channel);
