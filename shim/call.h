@@ -71,6 +71,7 @@ static inline bool call_is_overdue(const struct thread *t) {
 }
 
 static inline long call_park(struct thread *t, enum weft_wait_reason reason, uint64_t awaited) {
+    t->has_blocked = true;
     t->g.pub.reason = reason;
     t->g.pub.awaited = awaited;
     t->g.deadline = t->deadline;

@@ -57,7 +57,7 @@ static APART void finish_unusually(struct thread *t, long result) {
 }
 
 inline __attribute__((always_inline)) void call_finish(struct thread *t, long result) {
-    t->g.in_call = t->waiting = false;
+    t->g.in_call = t->waiting = t->has_blocked = false;
     store_relaxed(&t->g.realtime, false);
     if (unlikely(result < 0 || t->call_pinned || t->visiting || t->has_saved_mask))
         finish_unusually(t, result);

@@ -10,13 +10,14 @@ static long await_turn(struct thread *t) {
     return CALL_PARK;
 }
 
-static APART long after_interruption(struct thread *t, long result, bool resumed) {
+static APART long after_interruption(struct thread *t, long result) {
     struct m *m = m_self();
     bool interrupted = load_relaxed(&m->interrupted);
     program_serve_m(m);
+    t->has_blocked |= result != -ERESTARTNOINTR;
     bool evicted = atomic_exchange(&m->evicted, false);
     if (signal_is_due(t))
-        return result == -EINTR ? -ERESTARTNOHAND : resumed ? -ERESTARTSYS : result;
+        return result == -EINTR ? -ERESTARTNOHAND : t->has_blocked ? -ERESTARTSYS : result;
     if (result == -EINTR && !interrupted)
         return result; // the kernel's own, as after SIGSTOP
     if (!evicted || t->g.pins)
@@ -27,12 +28,11 @@ static APART long after_interruption(struct thread *t, long result, bool resumed
 
 long kernel_call(struct thread *t, long number, const long args[6], bool blocks) {
     struct m *m = m_self();
-    bool resumed = t->waiting;
+
     if (unlikely(t->stall.domain)) {
         if (stall_is_waiting(&t->stall) && !signal_is_due(t))
             return await_turn(t);
         stall_leave(&t->stall);
-        resumed = true;
     }
     if (blocks)
         handoff_try(m, number);
@@ -46,7 +46,7 @@ long kernel_call(struct thread *t, long number, const long args[6], bool blocks)
         signal_catch_up(t);
     if (likely(result >= 0) || (result != -EINTR && result != -ERESTARTSYS && result != -ERESTARTNOINTR))
         return result;
-    return after_interruption(t, result, resumed);
+    return after_interruption(t, result);
 }
 
 static long call_unchanged(struct thread *t, bool blocks) {

@@ -31,6 +31,7 @@ struct thread {
     // The call in progress. `wait` and `deadline` hold something only while `waiting` is set. The flags that
     // every call tests are in another word, as a wide load stalls on a narrow store.
     bool waiting;
+    bool has_blocked;               // so a signal now interrupts it, where before it would have come first
     bool has_sent;                  // since it last read; see sched_note_exchange
     _Alignas(int) bool call_pinned; // it has been sent to the leader for this call
     bool visiting;                  // main is on the leader to serve requests

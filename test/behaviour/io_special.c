@@ -78,3 +78,27 @@ TEST(opening_a_fifo_waits_for_its_other_end) {
     put(MUST(open(path, O_WRONLY)), "f");
     EXPECT_EQ(finish(reader), 'f');
 }
+
+static atomic_bool may_stop;
+
+// With a child, a thread's calls all go straight to the kernel.
+static long pass_bytes_without_blocking(long row) {
+    struct pair pair = row ? unix_pair() : fifo_pair();
+    pid_t child = row ? start_child(identity, 0) : 0;
+    set_nonblocking(pair.near, true);
+    set_nonblocking(pair.far, true);
+    while (!may_stop)
+        EXPECT(put_byte(pair.far) == 1 && get_byte(pair.near) == 'x');
+    return child ? finish_child(child) : 0;
+}
+
+TEST(a_call_that_cannot_block_is_never_interrupted, .rows = 2) {
+    record(SIGUSR1, 0);
+    struct task *passer = start(pass_bytes_without_blocking, row);
+    for (int sent = 1; sent <= 200; sent++) {
+        OK(pthread_kill(passer->thread, SIGUSR1));
+        AWAIT(deliveries(SIGUSR1) == sent);
+    }
+    may_stop = true;
+    OK(finish(passer));
+}
