@@ -122,7 +122,7 @@ APART void context_reset(void) {
 static enum vector_extent extent_needed(const struct g *g, bool for_child) {
     if (!g->in_call || cpu.keys_used)
         return VECTOR_ALL;
-    if (g->pub.call >= CALL_FIRST_FUNCTION)
+    if (g->pub.regs.rax - CALL_FIRST_FUNCTION < CALL_MOST_FUNCTIONS) // `call` may still be the last one
         return VECTOR_CONTROLS;
     if (g->pub.regs.rip - cpu.libc_start >= cpu.libc_size)
         return VECTOR_ALL;

@@ -40,7 +40,7 @@ enum attention {
 enum { PROMPT_STREAK = 2 }; // a G that has been prompt so many times in a row is relied on; see ready.c
 
 // Call numbers from here up are Weft's own, made from ordinary functions.
-enum { CALL_FIRST_FUNCTION = 0x4000 };
+enum { CALL_FIRST_FUNCTION = 0x4000, CALL_MOST_FUNCTIONS = 64 };
 
 struct g {
     struct weft_g pub;

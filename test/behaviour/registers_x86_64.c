@@ -146,6 +146,35 @@ TEST(registers_survive_preemption_with_or_without_a_handler, .rows = 2) {
     run_holders(hold_through_loop, row);
 }
 
+static atomic_int unreaped;
+
+// A thread keeps its kernel thread while it has a child, and so may be moved at any call once that is reaped.
+static long hold_while_children_go(long unused) {
+    pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    pthread_cond_t never = PTHREAD_COND_INITIALIZER;
+    OK(pthread_mutex_lock(&mutex));
+    while (keep_looping) {
+        for (unreaped = start_child(identity, 0); unreaped && keep_looping;) {
+            EXPECT_EQ(pthread_cond_timedwait(&never, &mutex, &(struct timespec){1, 0}), ETIMEDOUT);
+            expect_registers_kept(1, SYS_getppid, 0, 0, 0);
+        }
+    }
+    return 0;
+}
+
+TEST(registers_survive_a_move_at_the_call_after_a_condvar_wait) {
+    struct task *holder = start(hold_while_children_go, 0);
+    for (int round = 0; round < 50; round++) {
+        AWAIT(unreaped);
+        nap(2);
+        OK(finish_child(unreaped));
+        burn(1);
+        unreaped = 0;
+    }
+    keep_looping = 0;
+    OK(finish(holder));
+}
+
 static long control_words(long unused) {
     unsigned short x87 = 0;
     __asm__ volatile("fnstcw %0" : "=m"(x87));
