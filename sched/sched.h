@@ -186,6 +186,10 @@ static inline bool g_is_main(const struct g *g) {
     return g == weft_root.main_g;
 }
 
+static inline bool p_slice_is_over(const struct p *p) {
+    return load_relaxed(&p->preempt_tick) == load_relaxed(&p->tick);
+}
+
 static inline struct p *domain_p(const struct domain *domain, uint32_t id) {
     return &domain->pub.ps[id];
 }

@@ -35,7 +35,7 @@ struct g *sched_preempt(struct m *m, struct g *g) {
     struct p *p = m->pub.p;
     if (!p)
         return g;
-    if (load_relaxed(&p->preempt_tick) != load_relaxed(&p->tick)) {
+    if (!p_slice_is_over(p)) {
         if (load_relaxed(&p->pub.runnext) && load_relaxed(&p->reminded) &&
             atomic_exchange(&p->reminded, false)) {
             sched_note_lingering(g);

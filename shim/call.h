@@ -39,9 +39,11 @@ typedef long call_handler(struct thread *t);
 // Stores a finished call's result. Only handlers that return CALL_SWITCHED need this.
 void call_finish(struct thread *t, long result);
 
-// For a handler's last step. Goes straight back to the program with a result that is no verdict.
+// For a handler's last step. Goes straight back to the program with a result that is no verdict, unless the G
+// is due to be preempted.
 static inline long call_conclude(struct thread *t, long result) {
-    if (unlikely(result <= CALL_PARK && sys_failed(result)))
+    const struct p *p = m_self()->pub.p;
+    if (unlikely((result <= CALL_PARK && sys_failed(result)) || (p && p_slice_is_over(p))))
         return result;
     call_finish(t, result);
     cpu_resume(&t->g);

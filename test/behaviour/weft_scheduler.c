@@ -160,15 +160,36 @@ TEST(the_global_queue_is_served_while_local_queues_are_busy, .seconds = 60) {
 
 static atomic_long passes;
 
-// Each pass makes the next runnable, so that some thread always is.
-static long relay(long fd) {
+static long call_generated_code(long code) {
     for (;; passes++)
-        EXPECT(get_byte(fd) == 'x' && put_byte(fd) == 1);
+        ((void (*)(void))code)();
     return 0;
 }
 
 static bool has_one_p(void) {
     return gomaxprocs() == 1;
+}
+
+// Compares CPU times, so that other load does not matter.
+TEST(a_loop_of_calls_that_trap_is_preempted_as_promptly_as_any, .needs = has_one_p) {
+    enum { NAPS = 21, PROMPT = 15 * MS };
+    static const unsigned char getppid_code[] = {0xb8, SYS_getppid, 0, 0, 0, 0x0f, 0x05, 0xc3};
+    void *code = private_memory(PAGE, PROT_READ | PROT_WRITE | PROT_EXEC);
+    long prompt = 0;
+    start(call_generated_code, (long)memcpy(code, getppid_code, sizeof getppid_code));
+    for (int i = 0; i < NAPS; i++) {
+        long before = now(CLOCK_PROCESS_CPUTIME_ID);
+        nap(1);
+        prompt += now(CLOCK_PROCESS_CPUTIME_ID) - before < PROMPT;
+    }
+    EXPECT_GE(prompt, NAPS * 3 / 4);
+}
+
+// Each pass makes the next runnable, so that some thread always is.
+static long relay(long fd) {
+    for (;; passes++)
+        EXPECT(get_byte(fd) == 'x' && put_byte(fd) == 1);
+    return 0;
 }
 
 // Counts turns, not time, so that other load does not matter.
