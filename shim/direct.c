@@ -126,6 +126,13 @@ EXPORT int pthread_mutex_lock(pthread_mutex_t *mutex) {
     return likely(t) ? lock(mutex, t) : glibc_pthread_mutex_lock(mutex);
 }
 
+EXPORT int pthread_mutex_trylock(pthread_mutex_t *mutex) {
+    int error = glibc_pthread_mutex_trylock(mutex);
+    if (error == EBUSY && thread_for(mutex))
+        mutex_note_tried(mutex);
+    return error;
+}
+
 EXPORT int pthread_mutex_unlock(pthread_mutex_t *mutex) {
     if (unlikely(!thread_for(mutex)))
         return glibc_pthread_mutex_unlock(mutex);

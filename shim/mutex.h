@@ -28,6 +28,14 @@ static inline bool mutex_release(pthread_mutex_t *mutex) {
     return __atomic_exchange_n(&mutex->__data.__lock, 0, __ATOMIC_RELEASE) > 1;
 }
 
+// A thread that only tries the mutex leaves no sign in the lock word, so it leaves one in a field that only
+// recursive mutexes use.
+static inline void mutex_note_tried(pthread_mutex_t *mutex) {
+    if (!__atomic_load_n(&mutex->__data.__count, __ATOMIC_RELAXED))
+        __atomic_store_n(&mutex->__data.__count, 1, __ATOMIC_RELAXED);
+}
+
 static inline bool mutex_is_contended(const pthread_mutex_t *mutex) {
-    return __atomic_load_n(&mutex->__data.__lock, __ATOMIC_RELAXED) > 1;
+    return __atomic_load_n(&mutex->__data.__lock, __ATOMIC_RELAXED) > 1 ||
+           __atomic_load_n(&mutex->__data.__count, __ATOMIC_RELAXED);
 }

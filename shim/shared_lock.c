@@ -77,7 +77,7 @@ static int unchanged(int error) {
 typedef const struct timespec *deadline;
 
 BACK_MUTEX(pthread_mutex_lock, (pthread_mutex_t * mutex), (mutex), if_acquired)
-WRAP_MUTEX(pthread_mutex_trylock, (pthread_mutex_t * mutex), (mutex), if_acquired)
+BACK_MUTEX(pthread_mutex_trylock, (pthread_mutex_t * mutex), (mutex), if_acquired)
 WRAP_MUTEX(pthread_mutex_timedlock, (pthread_mutex_t * mutex, deadline until), (mutex, until), if_acquired)
 WRAP_MUTEX(pthread_mutex_clocklock, (pthread_mutex_t * mutex, clockid_t clock, deadline until),
            (mutex, clock, until), if_acquired)

@@ -15,6 +15,7 @@ void shared_lock_leave(bool entered, int change);
 
 // glibc's functions with that care taken, for direct.c.
 int glibc_pthread_mutex_lock(pthread_mutex_t *mutex);
+int glibc_pthread_mutex_trylock(pthread_mutex_t *mutex);
 int glibc_pthread_mutex_unlock(pthread_mutex_t *mutex);
 int glibc_pthread_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex);
 int glibc_pthread_cond_timedwait(pthread_cond_t *cond, pthread_mutex_t *mutex, const struct timespec *until);

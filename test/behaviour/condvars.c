@@ -179,9 +179,12 @@ static struct task *start_game(void) {
     return pair;
 }
 
-TEST(two_that_take_turns_do_not_keep_the_mutex_from_a_third) {
+TEST(two_that_take_turns_do_not_keep_the_mutex_from_a_third, .rows = 2) {
     struct task *pair = start_game();
-    OK(pthread_mutex_lock(&mutex));
+    if (row)
+        AWAIT(pthread_mutex_trylock(&mutex) == 0);
+    else
+        OK(pthread_mutex_lock(&mutex));
     leave_game(NULL);
     OK(finish_all(pair, 2));
     OK(pthread_mutex_destroy(&mutex));
