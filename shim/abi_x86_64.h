@@ -20,10 +20,15 @@ static inline long call_arg(const struct thread *t, int index) {
                                : r->r9);
 }
 
-// Where the function that makes the call returns to, if it has no frame. Otherwise some other word.
+// Where the function that makes the call returns to, if it has no frame and was reached by a direct `call`:
+// not by the tail call of a callback. Otherwise 0.
 static inline uintptr_t call_leaf_caller(const struct thread *t) {
+    enum { LONGEST_LEAF = 128 };
     uint64_t address = 0;
-    return user_get64(&address, t->g.pub.regs.rsp) ? address : 0;
+    uint32_t offset = 0;
+    if (!user_get64(&address, t->g.pub.regs.rsp) || !user_get32(&offset, address - sizeof offset))
+        return 0;
+    return t->g.pub.regs.rip - (address + (uint64_t)(int32_t)offset) < LONGEST_LEAF ? address : 0;
 }
 
 static inline void call_args(const struct thread *t, long args[6]) {

@@ -75,7 +75,8 @@ static void zero_page(uint64_t *page) {
 }
 
 bool block_free(uintptr_t start, size_t size) {
-    if (start % PAGE_BYTES || !is_small(size) || load_relaxed(note_for(start)) != start + pages_in(size))
+    if (start % PAGE_BYTES || !is_small(size) || !load_relaxed(&libc_size) ||
+        load_relaxed(note_for(start)) != start + pages_in(size))
         return false;
     store_relaxed(note_for(start), 0);
     for (size_t page = 0; page < pages_in(size); page++)
@@ -121,6 +122,6 @@ bool blocks_trim(void) {
 }
 
 void blocks_retire(void) {
-    libc_size = 0;
-    release_spares(true);
+    if (load_relaxed(&libc_size) && atomic_exchange(&libc_size, 0))
+        release_spares(true);
 }

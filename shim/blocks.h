@@ -25,5 +25,5 @@ void blocks_disturb(uintptr_t start, size_t size);
 bool blocks_trim(void);
 
 void blocks_start(uintptr_t libc_start, uintptr_t libc_end);
-// Keeps none from now on: for mlockall and memory limits.
+// Keeps none from now on: for mlockall, memory limits, and pages that the kernel may go on using.
 void blocks_retire(void);

@@ -154,6 +154,12 @@ long call_mark_range(struct thread *t) {
     return call_may_block(t);
 }
 
+// The kernel may use the pages after the call, and even after the program has freed them.
+long call_lend_pages(struct thread *t) {
+    blocks_retire();
+    return call_number(t) == SYS_io_uring_register ? call_ties(t) : call_plain(t);
+}
+
 long call_mlockall(struct thread *t) {
     memory_stop_caching();
     return call_may_block(t);

@@ -1,4 +1,5 @@
 // The read, write, receive and send families.
+#include "shim/blocks.h"
 #include "shim/io.h"
 #include "shim/procfs.h"
 #include "shim/rest.h"
@@ -287,6 +288,8 @@ long call_write(struct thread *t) {
         return call_plain(t);
     if (unlikely(call_number(t) == SYS_sendmsg) && !t->waiting)
         socket_note_passed_files((uintptr_t)call_arg(t, 1));
+    if (unlikely(flags_of(t) & MSG_ZEROCOPY))
+        blocks_retire();
     t->has_sent = true;
     return io_run(t, &writing);
 }

@@ -2,6 +2,7 @@
 #include "test/support/support.h"
 
 #include <malloc.h>
+#include <sys/uio.h>
 
 enum { SIZE = 5 * PAGE, THREADS = 6, ROUNDS = 2000 };
 
@@ -70,9 +71,25 @@ TEST(a_freed_block_goes_back_to_the_kernel) {
     AWAIT(!is_mapped(page));
 }
 
+// With optimisation this is a tail call, which returns into glibc.
+static void *map_own(void *unused) {
+    return mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
 TEST(the_programs_own_mapping_is_gone_at_once) {
+    pthread_t mapper;
+    void *own = NULL;
+    OK(pthread_create(&mapper, NULL, map_own, NULL) || pthread_join(mapper, &own));
     settle(); // a kernel thread that is still starting might map something in its place
-    void *own = private_memory(SIZE, PROT_READ | PROT_WRITE);
     OK(munmap(own, SIZE));
     EXPECT(!is_mapped(own));
+}
+
+TEST(pages_that_a_pipe_has_been_lent_keep_their_contents) {
+    map_every_block();
+    struct pair pair = pipe_pair();
+    char *block = memset(mapped_block(SIZE), 'a', SIZE);
+    EXPECT_EQ(vmsplice(pair.far, &(struct iovec){block, SIZE}, 1, 0), SIZE);
+    free(block);
+    EXPECT_EQ(get_byte(pair.near), 'a');
 }
