@@ -30,6 +30,7 @@ void context_init(uintptr_t libc_start, uintptr_t libc_end);
 // Call when the program gains processor state: protection keys, or AMX tiles.
 void context_use_keys(void);
 void context_measure(void);
+bool context_uses_keys(void);
 
 // Makes sure that saving the G cannot fail.
 bool context_reserve(struct g *g);

@@ -102,6 +102,10 @@ void context_use_keys(void) {
     cpu.keys_used = true;
 }
 
+bool context_uses_keys(void) {
+    return cpu.keys_used;
+}
+
 void context_init(uintptr_t libc_start, uintptr_t libc_end) {
     cpu.libc_start = libc_start;
     cpu.libc_size = libc_end - libc_start;

@@ -83,7 +83,8 @@ static inline long call_park(struct thread *t, enum weft_wait_reason reason, uin
 // The first step of a park that the handler completes itself; see sched_begin_park.
 static inline bool call_begin_park(struct thread *t, enum weft_wait_reason reason, uint64_t awaited) {
     call_park(t, reason, awaited);
-    return sched_begin_park(m_self(), &t->g);
+    // Off its M, a thread's protection keys no longer open its memory to the handler.
+    return !context_uses_keys() && sched_begin_park(m_self(), &t->g);
 }
 
 // Reads a timespec from the program. Returns 0, -EFAULT or -EINVAL.

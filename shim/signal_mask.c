@@ -91,7 +91,7 @@ void signal_set_mask(struct thread *t, uint64_t mask) {
     mask &= ~SIGNALS_UNBLOCKABLE;
     uint64_t old = load_relaxed(&t->mask), shown = load_relaxed(&t->shown_mask);
     store_relaxed(&t->mask, mask);
-    if (t->creating && mask & SIGNAL_BIT(SIGNAL_CANCEL) && !m_self()->owned)
+    if (t->creating && mask & ~old & SIGNAL_BIT(SIGNAL_CANCEL) && !m_self()->owned)
         return;
     if (mask != shown)
         t->shown_mask = mask; // a fence: it pairs with the router, which looks after its own change
