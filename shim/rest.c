@@ -27,3 +27,14 @@ bool rest_of_message(struct rest *rest, uintptr_t message, size_t done) {
     return user_read(&given, message, sizeof given) &&
            rest_of_vector(rest, (uintptr_t)given.msg_iov, given.msg_iovlen, done);
 }
+
+bool rest_fill(const struct rest *rest, const void *data, size_t size) {
+    size_t done = 0;
+    for (size_t i = 0; i < rest->message.msg_iovlen && done < size; i++) {
+        size_t length = rest->parts[i].iov_len < size - done ? rest->parts[i].iov_len : size - done;
+        if (!user_write((uintptr_t)rest->parts[i].iov_base, (const char *)data + done, length))
+            return false;
+        done += length;
+    }
+    return true;
+}

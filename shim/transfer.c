@@ -119,20 +119,21 @@ static long try_other(struct io *io, enum direction direction) {
 }
 
 // The kernel cannot see the signals that are pending here, so they are lent to it for one record at a time.
-static long read_lent_signals(struct io *io) {
+static APART long read_lent_signals(struct io *io) {
     struct thread *t = io->t;
     struct signalfd_siginfo record;
     struct pollfd entry = {.fd = io->fd, .events = POLLIN};
+    struct rest rest;
     size_t done = 0;
-    if (call_number(t) != SYS_read)
+    if (has_message(call_number(t)) || call_number(t) == SYS_recvfrom)
         return 0;
-    for (uint64_t lent; (size_t)call_arg(t, 2) - done >= sizeof record && (lent = signal_lend(t));
+    for (uint64_t lent; find_rest(t, done, &rest) && rest.size >= sizeof record && (lent = signal_lend(t));
          done += sizeof record) {
         bool got = sys(SYS_poll, &entry, 1, 0) > 0 && sys(SYS_read, io->fd, &record, sizeof record) > 0;
         signal_take_back(t, lent, got ? (int)record.ssi_signo : 0);
         if (!got)
             break;
-        if (!user_write((uintptr_t)call_arg(t, 1) + done, &record, sizeof record))
+        if (!rest_fill(&rest, &record, sizeof record))
             return done ? (long)done : -EFAULT;
     }
     return (long)done;

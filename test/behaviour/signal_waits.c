@@ -102,3 +102,12 @@ TEST(a_temporary_mask_lasts_for_the_call_and_its_handler, .rows = MASKING_CALLS)
     OK(in_child(signal_parent, SIGUSR1));
     EXPECT_EQ(finish(waiter), 3);
 }
+
+TEST(readv_of_a_signalfd_takes_what_is_pending_for_the_thread) {
+    struct signalfd_siginfo record = {0};
+    int fd = signal_descriptor(SIGUSR1);
+    set_nonblocking(fd, true);
+    OK(raise(SIGUSR1));
+    EXPECT_EQ(readv(fd, &(struct iovec){&record, sizeof record}, 1), sizeof record);
+    EXPECT_EQ(record.ssi_signo, SIGUSR1);
+}
