@@ -81,11 +81,11 @@ struct domain *domain_join(const struct domain *parent, const struct change *cha
 
 // A domain confined to fewer CPUs than the process started with gets no more Ps than it has CPUs.
 static uint32_t count_ps(const struct domain *domain) {
-    uint64_t mask[SETTINGS_MAX_PROCS / 64] = {0};
+    uint64_t mask[WEFT_MAX_PROCS / 64] = {0};
     uint32_t cpus = 0;
     if (domain->pub.cause != WEFT_CAUSE_AFFINITY || sys(SYS_sched_getaffinity, 0, sizeof mask, mask) < 0)
         return weft_root.gomaxprocs;
-    for (size_t cpu = 0; cpu < SETTINGS_MAX_PROCS; cpu++)
+    for (size_t cpu = 0; cpu < WEFT_MAX_PROCS; cpu++)
         cpus += mask[cpu / 64] >> cpu % 64 & 1;
     return cpus < weft_root.gomaxprocs ? cpus : weft_root.gomaxprocs;
 }

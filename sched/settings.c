@@ -1,6 +1,8 @@
 // The table of settings and their parsers.
 #include "sched/settings.h"
 
+#include "sched/inspect.h"
+
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
@@ -77,7 +79,7 @@ static bool parse_only(struct text text, struct settings *out) {
 }
 
 static bool parse_procs(struct text text, struct settings *out) {
-    return parse_number(text, 1, SETTINGS_MAX_PROCS, &out->procs);
+    return parse_number(text, 1, WEFT_MAX_PROCS, &out->procs);
 }
 
 static bool parse_max_threads(struct text text, struct settings *out) {

@@ -1,11 +1,7 @@
 // The settings that Weft takes from the environment. Parsing calls libc, so it happens before activation.
 #pragma once
 
-#include "sched/inspect.h"
-
 #include <stdbool.h>
-
-enum { SETTINGS_MAX_PROCS = WEFT_MAX_PROCS };
 
 struct settings {
     bool off;         // WEFT

@@ -25,7 +25,7 @@ static struct g *steal_next(struct p *victim) {
 }
 
 struct g *steal_work(struct m *m, int passes) {
-    // Primes above SETTINGS_MAX_PROCS, and so coprime to any number of Ps: each stride visits them all.
+    // Primes above WEFT_MAX_PROCS, and so coprime to any number of Ps: each stride visits them all.
     static const uint16_t strides[] = {1031, 1033, 1039, 1049, 1051, 1061, 1063, 1069};
     struct domain *domain = m->pub.domain;
     uint32_t total = load_relaxed(&domain->pub.p_count);

@@ -115,7 +115,7 @@ call_handler call_settle, call_lock_to_m, call_register_robust_list, call_is_sha
     call_condvar_wait, call_condvar_leave, call_condvar_end;
 
 struct call {
-    char name[24];
+    char name[WEFT_CALL_NAME_SIZE];
     call_handler *handler;
 };
 extern const struct call calls[WEFT_CALLS];

@@ -196,7 +196,7 @@ static void take_group(const char *line, void *quota) {
 long survey_procs(void) {
     cpu_set_t allowed[8];
     long cpus = sched_getaffinity(0, sizeof allowed, allowed) == 0 ? CPU_COUNT_S(sizeof allowed, allowed) : 1;
-    struct quota quota = {SETTINGS_MAX_PROCS};
+    struct quota quota = {WEFT_MAX_PROCS};
     if (cpus > 2)
         each_line("/proc/self/cgroup", take_group, &quota);
     quota.cpus = quota.cpus > 2 ? quota.cpus : 2;

@@ -1,4 +1,5 @@
 // `weft run`: preloads the library and becomes the command.
+#include "sched/inspect.h"
 #include "tools/cli.h"
 #include "tools/commands.h"
 #include "tools/executable.h"

@@ -181,10 +181,12 @@ static struct task *start_game(void) {
 
 TEST(two_that_take_turns_do_not_keep_the_mutex_from_a_third, .rows = 2) {
     struct task *pair = start_game();
-    if (row)
+    for (int wins = 0; row && wins < 10; wins++) {
         AWAIT(pthread_mutex_trylock(&mutex) == 0);
-    else
-        OK(pthread_mutex_lock(&mutex));
+        unlock_own(NULL);
+        nap(1);
+    }
+    OK(pthread_mutex_lock(&mutex));
     leave_game(NULL);
     OK(finish_all(pair, 2));
     OK(pthread_mutex_destroy(&mutex));

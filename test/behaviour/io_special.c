@@ -83,7 +83,7 @@ static atomic_bool may_stop;
 
 // With a child, a thread's calls all go straight to the kernel.
 static long pass_bytes_without_blocking(long row) {
-    struct pair pair = row ? unix_pair() : fifo_pair();
+    pair = row ? unix_pair() : fifo_pair();
     pid_t child = row ? start_child(identity, 0) : 0;
     set_nonblocking(pair.near, true);
     set_nonblocking(pair.far, true);

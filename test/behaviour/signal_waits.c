@@ -3,6 +3,7 @@
 
 #include <poll.h>
 #include <sys/signalfd.h>
+#include <sys/uio.h>
 
 static long wait_for(long number) {
     sigset_t set = only(number);
