@@ -6,7 +6,7 @@
 #include "sched/steal.h"
 
 // Measured with MariaDB: fewer cost throughput, and more lengthen the tail.
-enum { EXCHANGES_PER_TURN = 8 };
+enum { EXCHANGES_PER_TURN = 16 };
 
 // A preempted G waits until there is nothing else to do. One that yields waits only for what is runnable now:
 // on a busy server there is always more to come.

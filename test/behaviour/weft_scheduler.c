@@ -228,7 +228,7 @@ TEST(a_thread_whose_answers_are_always_ready_lets_other_connections_in, .needs =
     struct pair pair = unix_pair();
     struct task *reader = start_blocked(passes_until_readable, pair.near);
     start_all(1, talk_to_self, pair.far);
-    EXPECT_LE(finish(reader), 32);
+    EXPECT_LE(finish(reader), 64);
 }
 
 TEST(descriptors_and_timers_are_served_while_every_p_is_busy, .rows = 2) {
