@@ -18,12 +18,12 @@ static call_handler *const functions[CALL_FUNCTIONS_END - CALL_FIRST_FUNCTION] =
     call_settle, call_lock_to_m,    call_register_robust_list, call_is_shared,
     call_adopt,  call_condvar_wait, call_condvar_leave,        call_condvar_end,
 };
+_Static_assert(COUNT_OF(functions) <= CALL_MOST_FUNCTIONS, "the scheduler knows them by this range");
 
 static inline __attribute__((always_inline)) long dispatch(struct thread *t) {
     unsigned long number = (unsigned long)call_number(t);
     t->g.pub.call = (int16_t)number;
-
-    if (number == CALL_CONDVAR_WAIT)
+    if (number == CALL_CONDVAR_WAIT) // the hottest, spared the indirect call
         return call_condvar_wait(t);
     if (number - CALL_FIRST_FUNCTION < COUNT_OF(functions))
         return functions[number - CALL_FIRST_FUNCTION](t);

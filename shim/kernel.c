@@ -28,7 +28,6 @@ static APART long after_interruption(struct thread *t, long result) {
 
 long kernel_call(struct thread *t, long number, const long args[6], bool blocks) {
     struct m *m = m_self();
-
     if (unlikely(t->stall.domain)) {
         if (stall_is_waiting(&t->stall) && !signal_is_due(t))
             return await_turn(t);

@@ -153,6 +153,11 @@ static bool wants_control_data(const struct thread *t) {
            user_get64(&size, (uintptr_t)call_arg(t, 1) + offsetof(struct msghdr, msg_controllen)) && size;
 }
 
+// Whether a read with MSG_WAITALL on a stream can be made in pieces.
+static bool can_gather(const struct thread *t) {
+    return !(flags_of(t) & (MSG_PEEK | MSG_DONTWAIT | RECEIVES_SPECIALLY)) && !wants_control_data(t);
+}
+
 // A TCP read that has data leaves an error for the next call, so it must not be made to find only that.
 static long receive_more(struct io *io) {
     struct pollfd entry = {.fd = io->fd, .events = POLLIN};
@@ -168,8 +173,7 @@ static long try_receive(struct io *io) {
     struct file *file = io->file;
     int flags = flags_of(t);
     bool all = flags & MSG_WAITALL && file->notes.stream;
-    if (unlikely(flags & RECEIVES_SPECIALLY ||
-                 (all && (flags & (MSG_PEEK | MSG_DONTWAIT) || wants_control_data(t))) ||
+    if (unlikely(flags & RECEIVES_SPECIALLY || (all && !can_gather(t)) ||
                  (load_relaxed(&descriptor_low_water_used) && descriptor_has_low_water(io->fd))))
         return IO_IN_KERNEL;
     bool plain = ends_drained(io);
@@ -209,9 +213,7 @@ static long block_read(struct io *io) {
         return result;
     int64_t began = io->file && io->file->kind == FILE_SOCKET ? clock_now() : 0;
     result = io->done ? transfer_rest(io, READING, true) : io_call_unchanged(io, false);
-    if (unlikely((flags_of(io->t) & (MSG_WAITALL | MSG_PEEK | MSG_DONTWAIT | RECEIVES_SPECIALLY)) ==
-                 MSG_WAITALL) &&
-        io->file && io->file->notes.stream && !wants_control_data(io->t))
+    if (unlikely(flags_of(io->t) & MSG_WAITALL) && io->file && io->file->notes.stream && can_gather(io->t))
         io_resume_if_cut_short(io, result, whole_size(io->t) - io->done);
     return result == -EAGAIN && met_override(io, began) ? CALL_AGAIN : result;
 }
