@@ -13,10 +13,6 @@ enum {
     LINGER_TICKS = 32000, // about 12 microseconds: what a sleep and a wake cost together
 };
 
-static bool has_timers(const struct p *p) {
-    return load_relaxed(&p->timers.next) != NEVER;
-}
-
 // Two Gs that keep a P busy must not starve the global queue. Its two halves take turns.
 static struct g *take_global_turn(struct m *m, struct domain *domain, uint32_t tick) {
     bool odd = tick / GLOBAL_TURN % 2;
@@ -80,7 +76,7 @@ static struct g *take_distant(struct m *m, struct domain *domain, struct p *p) {
 }
 
 static int64_t time_to_next_timer(const struct p *p) {
-    if (!has_timers(p))
+    if (load_relaxed(&p->timers.next) == NEVER)
         return NEVER;
     int64_t left = load_relaxed(&p->timers.next) - clock_now();
     return left - left / 512; // epoll lets itself be late by a thousandth of the wait
@@ -109,8 +105,7 @@ static void wait_for_work(struct m *m, struct domain *domain, struct p *p) {
 
 static struct g *search(struct m *m, struct domain *domain, struct p *p) {
     for (;;) {
-        if (has_timers(p))
-            sched_run_timers(p, clock_now());
+        sched_run_own_timers(p);
         struct g *g = take_woken(domain, p);
         if (!g)
             g = take_distant(m, domain, p);

@@ -137,7 +137,7 @@ bool sched_begin_park(struct m *m, struct g *g) {
     return true;
 }
 
-APART struct g *sched_end_park(struct m *m, struct g *g) {
+static APART struct g *end_park(struct m *m, struct g *g) {
     return commit(g, PARKED) ? sched_next(m) : sched_mount(m, g);
 }
 
@@ -145,12 +145,12 @@ struct g *sched_end_park_unlock(struct m *m, struct g *g, struct lock *guard) {
     bool parks = load_relaxed(&g->park) == AWAKE;
     store_relaxed(&g->guard, parks ? (uintptr_t)guard + GUARDED : 0);
     lock_release(guard);
-    return likely(parks) ? sched_next(m) : sched_end_park(m, g);
+    return likely(parks) ? sched_next(m) : end_park(m, g);
 }
 
 APART struct g *sched_park(struct m *m, struct g *g) {
     if (likely(sched_begin_park(m, g)))
-        return sched_end_park(m, g);
+        return end_park(m, g);
     if (!m->pub.p && !stays_on_m(m, g))
         return sched_requeue(m, g); // it parks once it has a P for its timer
     return sleep_on_m(m, g);

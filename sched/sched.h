@@ -211,8 +211,8 @@ bool sched_note_exchange(struct m *m, struct g *g);
 // sched_park in two steps, between which a G that is off its M lists itself as a waiter. The first fails,
 // with nothing done, unless the park is an ordinary one.
 bool sched_begin_park(struct m *m, struct g *g);
-struct g *sched_end_park(struct m *m, struct g *g);
-// The same with a lock from g_take_guard, which is cheaper for both the G and its waker.
+// The second releases a lock from g_take_guard, which is cheaper than sched_park for both the G and its
+// waker.
 struct g *sched_end_park_unlock(struct m *m, struct g *g, struct lock *guard);
 // Puts a G on the M: here, one that is not to park after all.
 struct g *sched_mount(struct m *m, struct g *g);
@@ -243,6 +243,10 @@ void sched_wake_p(struct domain *domain);
 void sched_offer(struct m *m);
 // Wakes the Gs whose timers are due. Returns whether there were any.
 bool sched_run_timers(struct p *p, int64_t now);
+// The same for the P's owner, who reads the clock only if there is a timer.
+static inline bool sched_run_own_timers(struct p *p) {
+    return load_relaxed(&p->timers.next) != NEVER && sched_run_timers(p, clock_now());
+}
 // Polls without blocking.
 void sched_poll(struct m *m);
 

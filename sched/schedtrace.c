@@ -1,7 +1,6 @@
 // WEFT_DEBUG=schedtrace: the scheduler's state in the words of Go's runtime.
 #include "sched/g.h"
 #include "sched/observe.h"
-#include "sched/runq.h"
 
 enum { QUEUES_BYTES = 3600 };
 
@@ -14,7 +13,7 @@ static long id_of_m(const struct m *m) {
 }
 
 static long queue_length(const struct p *p) {
-    return (long)runq_length(p) + (p->pub.runnext != NULL);
+    return tally_queue_length(&p->pub);
 }
 
 static void print_detail(const struct domain *domain) {

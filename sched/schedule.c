@@ -43,8 +43,7 @@ static struct g *next_for_p(struct m *m, struct p *p) {
     uint32_t switches = load_relaxed(&p->switches) + 1;
     store_relaxed(&p->switches, switches);
     p->woke_at = p->exchanges = 0;
-    if (unlikely(switches % SWITCHES_PER_TIMER_CHECK == 0) && load_relaxed(&p->timers.next) != NEVER &&
-        sched_run_timers(p, clock_now()))
+    if (unlikely(switches % SWITCHES_PER_TIMER_CHECK == 0) && sched_run_own_timers(p))
         sched_wake_p(m->pub.domain);
     struct g *g = likely(!m->spinning) ? runq_take_next(p) : NULL;
     if (g)

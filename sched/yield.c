@@ -24,8 +24,8 @@ static struct g *step_aside(struct m *m, struct g *g, enum weft_event_kind why) 
         global_put(domain, &domain->woken, g);
     else
         runq_put(domain, p, g);
-    if (why == WEFT_EVENT_PREEMPT && load_relaxed(&p->timers.next) != NEVER)
-        sched_run_timers(p, clock_now());
+    if (why == WEFT_EVENT_PREEMPT)
+        sched_run_own_timers(p);
     if (runq_length(p) + load_relaxed(&domain->pub.queued) > 1)
         sched_wake_p(domain);
     return sched_next(m);
@@ -54,8 +54,7 @@ struct g *sched_preempt(struct m *m, struct g *g) {
 }
 
 static void collect_wakes(struct m *m, struct domain *domain, struct p *p) {
-    if (load_relaxed(&p->timers.next) != NEVER)
-        sched_run_timers(p, clock_now());
+    sched_run_own_timers(p);
     if (!load_relaxed(&domain->polling) && poller_is_used(domain))
         sched_poll(m);
 }
