@@ -94,64 +94,73 @@ static void file_sync(long count) {
 static int connection;
 static char buffer[CHUNK];
 
-// The far end is a process without threads, so it is the same whatever runs the near end.
-static void converse(void (*near)(int, long), void (*far)(int, long), long count) {
-    int listener = loopback_listen(0);
+static int listener;
+static void (*near_end)(long);
+static double ns_each;
+
+static void time_near_end(int member, long count) {
+    (void)member;
+    connection = accept(listener, NULL, NULL);
+    require(connection >= 0, "accept");
+    near_end(count); // the socket's buffers grow to their working size
+    double cpu = cpu_ns(), start = wall_ns();
+    near_end(count);
+    ns_each = (wall_ns() - start) / (double)count;
+    report_figure("cpu", (cpu_ns() - cpu) / (double)count);
+}
+
+// The far end is forked before the first thread starts, so it is native whatever runs the near end.
+static double converse(void (*near)(long), void (*far)(long), long count) {
+    listener = loopback_listen(0);
     pid_t child = fork();
     require(child >= 0, "fork");
     if (child == 0) {
         connection = loopback_connect(loopback_port(listener));
-        far(0, count);
+        far(2 * count);
         _exit(0);
     }
-    connection = accept(listener, NULL, NULL);
-    require(connection >= 0, "accept");
-    run_team(1, near, count);
+    near_end = near;
+    run_team(1, time_near_end, count);
     int status;
     require(waitpid(child, &status, 0) == child && status == 0, "the far end");
-    close(connection);
-    close(listener);
+    return ns_each;
 }
 
-static void ask(int member, long count) {
-    (void)member;
+static void ask(long count) {
     for (long i = 0; i < count; i++)
         require(write(connection, buffer, MESSAGE) == MESSAGE && read(connection, buffer, CHUNK) == MESSAGE,
                 "request");
 }
 
-static void answer(int member, long count) {
-    (void)member;
+static void answer(long count) {
     for (long i = 0; i < count; i++)
         require(read(connection, buffer, CHUNK) == MESSAGE && write(connection, buffer, MESSAGE) == MESSAGE,
                 "reply");
 }
 
-static void round_trip(long count) {
-    converse(answer, ask, count);
+static double round_trip(long count) {
+    return converse(answer, ask, count);
 }
 
-static void pour(int member, long count) {
-    (void)member;
+static void pour(long count) {
     for (long i = 0; i < count; i++)
         require(write(connection, buffer, CHUNK) == CHUNK, "write");
 }
 
-static void drain(int member, long count) {
-    (void)member;
+static void drain(long count) {
     for (long left = count * CHUNK; left > 0;) {
-        ssize_t got = read(connection, buffer, CHUNK);
+        ssize_t got = read(connection, buffer, left < CHUNK ? left : CHUNK);
         require(got > 0, "read");
         left -= got;
     }
 }
 
-static void bulk_send(long count) {
-    converse(pour, drain, count);
+static double bulk_send(long count) {
+    return converse(pour, drain, count);
 }
 
-static void bulk_receive(long count) {
-    converse(drain, pour, count);
+static double bulk_receive(long count) {
+    return converse(drain, pour, count);
 }
 
 const struct workload parity_workloads[] = {
@@ -160,8 +169,11 @@ const struct workload parity_workloads[] = {
     {"uncontended", "ns per lock and unlock of a private mutex", .repeat = uncontended},
     {"file-read", "ns per read of 4 KiB from the page cache", .repeat = file_read},
     {"fsync", "ns per write and fsync of 4 KiB in the working directory", .repeat = file_sync},
-    {"round-trip", "ns per request on one TCP connection from another process", .repeat = round_trip},
-    {"bulk-send", "ns per 64 KiB sent to another process over TCP", .repeat = bulk_send},
-    {"bulk-receive", "ns per 64 KiB received from another process over TCP", .repeat = bulk_receive},
+    {"round-trip", "ns per request on one TCP connection from another process", .measure = round_trip,
+     .default_size = 4000},
+    {"bulk-send", "ns per 64 KiB sent to another process over TCP", .measure = bulk_send,
+     .default_size = 10000},
+    {"bulk-receive", "ns per 64 KiB received from another process over TCP", .measure = bulk_receive,
+     .default_size = 10000},
     {0},
 };
