@@ -180,6 +180,7 @@ static bool free_p_needs_m(const struct domain *domain) {
 }
 
 static void do_chores(struct monitor *monitor) {
+    domain_settle(monitor->domain);
     if (monitor->now >= monitor->tidy_at) {
         monitor->untidy = program_tidy();
         monitor->untidy |= m_sweep() || monitor->domain->spares;
@@ -196,7 +197,8 @@ static void rest(struct monitor *monitor) {
     unsigned expected = 0;
     if (monitor->now - monitor->busy_at > DROWSY_AFTER) {
         domain->monitor_asleep = expected = 1;
-        if (!any_p_runs(domain) && domain->polling && !free_p_needs_m(domain))
+        if (!any_p_runs(domain) && domain->polling && !free_p_needs_m(domain) &&
+            !domain_has_vacancies(domain))
             monitor->wake_at = monitor->untidy ? monitor->now + 10 * TIDY_EVERY : NEVER;
     }
     if (!domain->ending)

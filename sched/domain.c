@@ -9,9 +9,11 @@
 
 #include <string.h>
 
+enum { PLACES_AT_ONCE = 256 };
+
 static struct lock domains_lock;
 static uint32_t last_id;
-static _Atomic unsigned living;
+static unsigned living;
 
 void domain_table_init(void) {
     domains_lock = (struct lock){0};
@@ -133,8 +135,17 @@ void domain_wake_monitor(struct domain *domain) {
         m_wake_sleeper(&domain->monitor_asleep);
 }
 
-bool domain_leave(struct domain *domain, int status) {
-    if (likely(atomic_fetch_sub(&domain->pub.g_count, 1) > 1))
+void domain_admit(struct domain *domain, struct p *p) {
+    uint32_t seen = p ? load_relaxed(&p->vacancies) : 0;
+    if (likely(seen && atomic_compare_exchange_strong(&p->vacancies, &seen, seen - 1)))
+        return;
+    domain->pub.g_count += p ? PLACES_AT_ONCE : 1;
+    if (p)
+        p->vacancies += PLACES_AT_ONCE - 1;
+}
+
+static bool count_out_locked(struct domain *domain, uint32_t places, int status) {
+    if (!places || atomic_fetch_sub(&domain->pub.g_count, places) > places)
         return false;
     if (--living == 0)
         sys(SYS_exit_group, status);
@@ -142,6 +153,54 @@ bool domain_leave(struct domain *domain, int status) {
     domain->monitor_asleep = 0;
     m_wake_sleeper(&domain->monitor_asleep); // which sees the other threads out
     return true;
+}
+
+static void settle_locked(struct domain *domain) {
+    uint32_t places = 0;
+    for (uint32_t id = 0; id < domain->pub.p_count; id++)
+        if (domain_p(domain, id)->vacancies)
+            places += atomic_exchange(&domain_p(domain, id)->vacancies, 0);
+    count_out_locked(domain, places, 0);
+}
+
+// Returns how many Gs the process has.
+static uint32_t settle_all_locked(void) {
+    uint32_t total = 0;
+    for (struct domain *domain = weft_root.domains; domain; domain = domain->pub.next) {
+        settle_locked(domain);
+        total += domain->pub.g_count;
+    }
+    return total;
+}
+
+bool domain_has_vacancies(const struct domain *domain) {
+    for (uint32_t id = 0; id < domain->pub.p_count; id++)
+        if (domain_p(domain, id)->vacancies)
+            return true;
+    return false;
+}
+
+void domain_settle(struct domain *domain) {
+    if (!domain_has_vacancies(domain))
+        return;
+    lock_acquire(&domains_lock);
+    settle_locked(domain);
+    lock_release(&domains_lock);
+}
+
+uint32_t domain_count_all_gs(void) {
+    lock_acquire(&domains_lock);
+    uint32_t total = settle_all_locked();
+    lock_release(&domains_lock);
+    return total;
+}
+
+APART bool domain_leave(struct domain *domain, int status) {
+    lock_acquire(&domains_lock);
+    settle_all_locked(); // other domains too: if this G is the last, its status is the process's
+    bool ended = count_out_locked(domain, 1, status);
+    lock_release(&domains_lock);
+    return ended;
 }
 
 void domain_await_end(struct domain *domain, uint32_t id) {

@@ -107,6 +107,8 @@ struct p {
     _Atomic uint32_t switches;     // counts Gs run
     _Atomic uint32_t preempt_tick; // the monitor has ended the slice with this number
     _Atomic bool reminded;         // the monitor wants `runnext` offered
+    _Atomic uint32_t polls;        // counts calls of poller_wait
+    _Atomic uint32_t vacancies;    // see domain.h
     uint32_t wakes;
     uint32_t exchanges;  // by the running G; see sched_note_exchange
     uint64_t woke_at;    // in CPU ticks, if the running G's promptness is being sampled
@@ -138,12 +140,14 @@ struct change {
 
 struct domain {
     struct weft_domain pub;
-    _Atomic bool shared; // it has Ps and a monitor. Otherwise its one G has an M to itself.
+
+    // Every call reads this group, so it stays off the line that `queued` is written in.
+    // `shared`: it has Ps and a monitor. Otherwise its one G has an M to itself.
+    _Alignas(CACHE_LINE) _Atomic bool shared;
     _Atomic bool ending;
-    bool private_files;    // its descriptor table is not the process's
-    _Atomic unsigned refs; // its Ms, and wakers from outside
-    _Atomic int tid;       // of a kernel thread that stays in it
-    uint32_t parent_id;    // `change` led here from that domain
+    bool private_files; // its descriptor table is not the process's
+    _Atomic int tid;    // of a kernel thread that stays in it
+    uint32_t parent_id; // `change` led here from that domain
     struct change change;
     struct lock share_lock;
     struct poller *poller;
@@ -156,6 +160,7 @@ struct domain {
     struct link *stalled; // Gs whose blocking calls await an M
 
     _Alignas(CACHE_LINE) _Atomic int spinning; // Ms seeking work, or being woken to
+    _Atomic unsigned refs;                     // its Ms, and wakers from outside
     _Atomic int polling, free;                 // Ps in those states
     _Atomic unsigned monitor_asleep;           // see domain_rouse_monitor
 };

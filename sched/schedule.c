@@ -140,7 +140,10 @@ struct g *sched_exit(struct m *m, struct g *g, int status) {
     g_free(m, g);
     if (takes_m)
         handoff_now(m, -1);
-    domain_leave(domain, status);
+    if (likely(m->pub.p && status == 0 && domain == m->pub.domain))
+        m->pub.p->vacancies++;
+    else
+        domain_leave(domain, status);
     if (takes_m)
         m_exit(m, status);
     return sched_next(m);

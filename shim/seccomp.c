@@ -1,6 +1,7 @@
 // Keeping and running the program's seccomp filters. The kernel has checked each one before it runs here.
 #include "shim/seccomp.h"
 
+#include "sched/domain.h"
 #include "sched/os/alloc.h"
 #include "shim/signal.h"
 #include "shim/state.h"
@@ -138,13 +139,6 @@ static uint32_t judge(const struct thread *t) {
     return verdict;
 }
 
-static bool is_last_thread(void) {
-    unsigned threads = 0;
-    for (struct domain *domain = weft_root.domains; domain; domain = domain->pub.next)
-        threads += domain->pub.g_count;
-    return threads == 1;
-}
-
 bool seccomp_refuses(struct thread *t, long *result) {
     uint32_t verdict = judge(t), action = verdict & SECCOMP_RET_ACTION_FULL;
     int data = (int)(verdict & SECCOMP_RET_DATA);
@@ -161,7 +155,7 @@ bool seccomp_refuses(struct thread *t, long *result) {
         call_finish(t, call_number(t));
         signal_force(t, &signal);
         *result = CALL_SWITCHED;
-    } else if (action == SECCOMP_RET_KILL_THREAD && !is_last_thread()) {
+    } else if (action == SECCOMP_RET_KILL_THREAD && domain_count_all_gs() > 1) {
         *result = call_exit(t);
     } else {
         *result = call_direct(t); // and the kernel kills us for it

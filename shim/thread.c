@@ -123,7 +123,7 @@ long thread_create(struct thread *t, const struct clone *clone) {
 
     bool saved = context_save(m, &t->g, &child->g);
     if (likely(saved && (clone->flags & SHARE_ALL) == SHARE_ALL && share(t->g.domain))) {
-        t->g.domain->pub.g_count++;
+        domain_admit(t->g.domain, t->g.domain == m->pub.domain ? m->pub.p : NULL);
         sched_ready(m, &child->g);
     } else if (!saved || !start_apart(child, clone->flags)) {
         g_free(m, &child->g);

@@ -148,6 +148,24 @@ TEST(setuid_leaves_no_kernel_thread_privileged, .rows = 2, .needs = is_root) {
     OK(sum_over_kernel_threads(getpid(), is_privileged));
 }
 
+static long has_no_new_privileges(const char *status) {
+    return field(status, "NoNewPrivs:");
+}
+
+static bool may_gain_privileges(void) {
+    return !own_status("NoNewPrivs:");
+}
+
+static long restrict_and_start_others(long count) {
+    OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    return finish_all(start_all(count, identity, 1), count);
+}
+
+TEST(no_kernel_thread_keeps_a_change_once_its_threads_have_ended, .needs = may_gain_privileges) {
+    EXPECT_EQ(in_thread(restrict_and_start_others, 40), 40);
+    AWAIT(sum_over_kernel_threads(getpid(), has_no_new_privileges) == 0);
+}
+
 static long effective_user(long unused) {
     return geteuid();
 }

@@ -156,6 +156,25 @@ TEST(the_process_outlives_main_and_ends_with_its_last_thread) {
     EXPECT_EQ(get_byte(report.near), 'e');
 }
 
+static pthread_t first_thread;
+
+static long exit_raw_after_main(long status) {
+    OK(pthread_join(first_thread, NULL));
+    EXPECT_EQ(finish_all(start_all(10, identity, 1), 10), 10);
+    settle();
+    return syscall(SYS_exit, status);
+}
+
+static long exit_raw_first(long status) {
+    first_thread = pthread_self();
+    start(exit_raw_after_main, status);
+    return syscall(SYS_exit, status);
+}
+
+TEST(the_exit_system_call_ends_the_process_with_its_last_thread, .rows = 2) {
+    EXPECT_EQ(in_child(exit_raw_first, row), row);
+}
+
 static long *(*plugin_variable)(void);
 
 static long use_plugin_variable(long value) {
