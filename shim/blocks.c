@@ -4,17 +4,18 @@
 #include <string.h>
 
 enum {
-    MOST_PAGES = 16,  // zeroing more can cost as much as mapping afresh
-    MOST_SPARES = 64, // of each size: one for each core of a large machine
+    MOST_PAGES = 16,                        // zeroing more can cost as much as mapping afresh
+    SHELF = CACHE_LINE / sizeof(uintptr_t), // each P looks first at its own, so that Ps share no line
+    FEWEST_SHELVES = 8,
+    MOST_SHELVES = 64,
     NOTES = 4096,
 };
 
-struct lock blocks_lock;
 static struct spares {
-    uintptr_t starts[MOST_SPARES];
-    unsigned length;
-    bool taken; // since the last trim
+    _Alignas(CACHE_LINE) _Atomic uintptr_t starts[MOST_SHELVES * SHELF]; // 0 for none
+    _Atomic bool taken;                                                  // since the last trim
 } spares[MOST_PAGES + 1];
+static unsigned places;                // how many of `starts` are used
 static _Atomic uintptr_t notes[NOTES]; // a block's start plus its number of pages
 static uintptr_t libc;
 static _Atomic size_t libc_size; // 0 once retired
@@ -33,6 +34,10 @@ static bool is_small(size_t size) {
 }
 
 void blocks_start(uintptr_t libc_start, uintptr_t libc_end) {
+    unsigned shelves = weft_root.gomaxprocs;
+    places = SHELF * (shelves < FEWEST_SHELVES ? FEWEST_SHELVES
+                      : shelves < MOST_SHELVES ? shelves
+                                               : MOST_SHELVES);
     libc = libc_start;
     libc_size = libc_end - libc_start;
 }
@@ -47,16 +52,24 @@ void block_note(uintptr_t start, size_t size) {
     store_relaxed(note_for(start), start + pages_in(size));
 }
 
-static uintptr_t take(struct spares *pile, bool for_use) {
-    lock_acquire(&blocks_lock);
-    uintptr_t start = pile->length ? pile->starts[--pile->length] : 0;
-    pile->taken |= for_use;
-    lock_release(&blocks_lock);
-    return start;
+// The caller's `i`th choice of place.
+static _Atomic uintptr_t *place_in(struct spares *pile, unsigned i) {
+    const struct p *p = m_self()->pub.p;
+    return &pile->starts[((p ? (unsigned)p->pub.id * SHELF : 0) + i) % places];
+}
+
+static uintptr_t take(_Atomic uintptr_t *place) {
+    return *place ? atomic_exchange(place, 0) : 0;
 }
 
 uintptr_t block_alloc(size_t size) {
-    return take(&spares[pages_in(size)], true);
+    struct spares *pile = &spares[pages_in(size)];
+    uintptr_t start = 0;
+    if (!load_relaxed(&pile->taken))
+        store_relaxed(&pile->taken, true);
+    for (unsigned i = 0; !start && i < places; i++)
+        start = take(place_in(pile, i));
+    return start;
 }
 
 // A page that was never written must not be, or it would take memory.
@@ -81,13 +94,14 @@ bool block_free(uintptr_t start, size_t size) {
     store_relaxed(note_for(start), 0);
     for (size_t page = 0; page < pages_in(size); page++)
         zero_page((uint64_t *)(start + page * PAGE_BYTES));
-    struct spares *pile = &spares[pages_in(size)];
-    lock_acquire(&blocks_lock);
-    bool kept = pile->length < MOST_SPARES && load_relaxed(&libc_size);
-    if (kept)
-        pile->starts[pile->length++] = start;
-    lock_release(&blocks_lock);
-    return kept;
+    for (unsigned i = 0; i < places; i++) {
+        _Atomic uintptr_t *place = place_in(&spares[pages_in(size)], i);
+        if (load_relaxed(place) || !atomic_compare_exchange_strong(place, &(uintptr_t){0}, start))
+            continue;
+        // Either blocks_retire finds the block, or we see that it has been called and take the block back.
+        return libc_size || !atomic_compare_exchange_strong(place, &start, 0);
+    }
+    return false;
 }
 
 void blocks_disturb(uintptr_t start, size_t size) {
@@ -106,12 +120,12 @@ static bool release_spares(bool all) {
     bool any_left = false;
     for (size_t pages = 1; pages <= MOST_PAGES; pages++) {
         struct spares *pile = &spares[pages];
-        lock_acquire(&blocks_lock);
-        bool keeps = pile->taken && !all;
-        pile->taken = false;
-        lock_release(&blocks_lock);
-        for (uintptr_t start; !keeps && (start = take(pile, false));)
-            sys(SYS_munmap, start, pages * PAGE_BYTES);
+        bool keeps = atomic_exchange(&pile->taken, false) && !all;
+        for (unsigned i = 0; !keeps && i < places; i++) {
+            uintptr_t start = take(&pile->starts[i]);
+            if (start)
+                sys(SYS_munmap, start, pages * PAGE_BYTES);
+        }
         any_left |= keeps;
     }
     return any_left;

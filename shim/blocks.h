@@ -7,8 +7,6 @@
 
 #include "sched/sched.h"
 
-extern struct lock blocks_lock; // held across fork
-
 // Whether a private, anonymous, writable mapping of this size, asked for by code at `caller`, is such a
 // block.
 bool block_is_wanted(uintptr_t caller, size_t size);

@@ -8,7 +8,6 @@
 #include "sched/observe.h"
 #include "sched/os/alloc.h"
 #include "sched/stack.h"
-#include "shim/blocks.h"
 #include "shim/children.h"
 #include "shim/clone.h"
 #include "shim/descriptor.h"
@@ -27,8 +26,8 @@
 enum { CANNOT_START = 127 }; // the exit status that shells and posix_spawn give such a child
 
 // What a child of fork goes on using, in lock order.
-static struct lock *const inherited_locks[] = {&file_limit_lock, &action_lock, &mappings_lock,
-                                               &stack_lock,      &blocks_lock, &alloc_lock};
+static struct lock *const inherited_locks[] = {&file_limit_lock, &action_lock, &mappings_lock, &stack_lock,
+                                               &alloc_lock};
 
 uintptr_t runtime_code_start, runtime_code_size;
 
