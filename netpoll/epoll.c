@@ -13,7 +13,6 @@ enum { SIGNALLED = WATCH_COUNT, GENERATION_SHIFT = 48 };
 struct poller {
     struct file *epoll, *signal;
     _Atomic bool used;
-    _Alignas(CACHE_LINE) _Atomic uint64_t rounds;
 };
 
 static long control(const struct poller *poller, int operation, int fd, uint32_t events, uint64_t data) {
@@ -96,7 +95,9 @@ void poller_wait(struct m *m, int64_t timeout, struct poll_batch *batch) {
     struct poller *poller = m->pub.domain->poller;
     struct timespec limit = time_to_spec(timeout);
     count(m, WEFT_COUNT_POLLS);
-    batch->round = ++poller->rounds;
+    if (m->pub.p)
+        store_relaxed(&m->pub.p->polls, load_relaxed(&m->pub.p->polls) + 1);
+    batch->began = clock_now();
     long args[6] = {hidden_use(poller->epoll), (long)batch->events, POLL_BATCH,
                     timeout == NEVER ? 0 : (long)&limit};
     long length = timeout > 0 ? sys_interruptible(&m->interrupted, SYS_epoll_pwait2, args)
@@ -122,7 +123,7 @@ bool poller_dispatch(const struct poll_batch *batch) {
         uint64_t data = batch->events[i].data.u64;
         if (likely(data > SIGNALLED))
             file_notify(file_of(data), (uint16_t)(data >> GENERATION_SHIFT), batch->events[i].events,
-                        batch->round);
+                        batch->began);
         else if (data == SIGNALLED)
             signalled = true;
         else
@@ -135,14 +136,6 @@ bool poller_dispatch(const struct poll_batch *batch) {
 void poller_signal(struct domain *domain) {
     sys(SYS_write, hidden_use(domain->poller->signal), &(uint64_t){1}, sizeof(uint64_t));
     hazard_clear(HAZARD_OWN);
-}
-
-uint64_t epoll_rounds(const struct poller *poller) {
-    return load_relaxed(&poller->rounds);
-}
-
-uint64_t poller_rounds(const struct domain *domain) {
-    return epoll_rounds(domain->poller);
 }
 
 bool poller_is_used(const struct domain *domain) {

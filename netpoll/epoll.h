@@ -8,8 +8,6 @@
 bool epoll_register_locked(struct file *file, struct poller *poller, uint32_t interest);
 void epoll_unregister_locked(struct file *file);
 
-uint64_t epoll_rounds(const struct poller *poller);
-
 // Unregisters the files that `chosen` accepts, and has their waiters try again.
 void epoll_evict(bool (*chosen)(const struct file *file, const void *argument), const void *argument);
 

@@ -46,7 +46,7 @@ static enum await await_locked(struct file_wait *wait, struct file *file, uint64
         return AWAIT_UNPOLLABLE;
     wait->arrived = 0;
     file->last_waiter = wait->g;
-    wait->round = epoll_rounds(file->poller);
+
     ring_append(&file->waiters[wait->queue], &wait->link);
     return AWAIT_LISTED;
 }
@@ -123,7 +123,7 @@ void file_forget_troubles(struct file *file) {
     lock_release(&file->lock);
 }
 
-void file_notify(struct file *file, uint16_t generation, uint32_t events, uint64_t round) {
+void file_notify(struct file *file, uint16_t generation, uint32_t events, int64_t after) {
     lock_acquire(&file->lock);
     if ((uint16_t)(load_relaxed(&file->version) >> 32) != generation) {
         lock_release(&file->lock);
@@ -139,7 +139,8 @@ void file_notify(struct file *file, uint16_t generation, uint32_t events, uint64
         struct file_wait *wait = container_of(link, struct file_wait, link);
         next = ring_after(&file->waiters[POLLING], link);
         if (events & (wait->events | ALWAYS)) {
-            wait->arrived = round > wait->round ? (uint16_t)events : 0;
+            wait->arrived = (uint16_t)events;
+            wait->arrived_after = after;
             wake_locked(link);
         }
     }

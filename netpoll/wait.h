@@ -14,10 +14,11 @@ struct file_wait {
     struct link link;
     struct g *g;
     struct file *file; // held, or NULL
-    uint64_t round;    // of its poller, when it was listed
+    int64_t arrived_after;
     uint16_t events;
-    uint16_t arrived; // events that the kernel is known to have reported after it was listed
-    uint8_t queue;    // enum direction, or POLLING
+    uint16_t
+        arrived;   // what the kernel has reported to a poller, which held at some time after `arrived_after`
+    uint8_t queue; // enum direction, or POLLING
     bool in_gate;
 };
 
@@ -59,5 +60,5 @@ static inline void file_prefetch_waiter(const struct file *file) {
     __builtin_prefetch(&__atomic_load_n(&file->last_waiter, __ATOMIC_RELAXED)->pub.state, 1);
 }
 
-void file_notify(struct file *file, uint16_t generation, uint32_t events, uint64_t round);
+void file_notify(struct file *file, uint16_t generation, uint32_t events, int64_t after);
 void file_wake_all_locked(struct file *file);

@@ -26,7 +26,7 @@ struct monitor {
     int64_t now, started, busy_at, tidy_at, print_at, previous;
     int64_t tick;    // doubles while nothing needs doing
     int64_t wake_at; // the latest time for the next look
-    uint64_t rounds;
+    uint32_t polls;
     bool untidy;
 };
 
@@ -137,13 +137,23 @@ static void watch_running_p(struct monitor *monitor, struct p *p, struct m *m) {
     }
 }
 
+static uint32_t count_polls(const struct domain *domain) {
+    uint32_t polls = 0;
+    for (uint32_t id = 0; id < domain->pub.p_count; id++)
+        polls += load_relaxed(&domain_p(domain, id)->polls);
+    return polls;
+}
+
 // Returns whether the domain needs another look soon.
 static bool watch(struct monitor *monitor) {
     struct domain *domain = monitor->domain;
-    if (!domain->polling && poller_rounds(domain) == monitor->rounds)
+    uint32_t polls = count_polls(domain);
+    bool busy = polls != monitor->polls;
+    monitor->polls = polls;
+    if (!busy && !domain->polling) {
         sched_poll(monitor->m);
-    bool busy = poller_rounds(domain) != monitor->rounds;
-    monitor->rounds = poller_rounds(domain);
+        busy = true;
+    }
     for (uint32_t id = 0; id < domain->pub.p_count; id++)
         if (domain_p(domain, id)->pub.state != WEFT_P_POLLING)
             sched_run_timers(domain_p(domain, id), monitor->now);

@@ -10,7 +10,7 @@ enum { POLL_BATCH = 128 };
 
 struct poll_batch {
     int length;
-    uint64_t round;
+    int64_t began; // each event held at some later time
     struct epoll_event events[POLL_BATCH];
 };
 
@@ -25,7 +25,5 @@ bool poller_dispatch(const struct poll_batch *batch);
 // Wakes one waiting M, or failing that reaches the next to poll.
 void poller_signal(struct domain *domain);
 
-// Counts calls of poller_wait.
-uint64_t poller_rounds(const struct domain *domain);
 // Whether any G has ever waited on it.
 bool poller_is_used(const struct domain *domain);

@@ -102,7 +102,8 @@ static long begin(struct thread *t, struct form form) {
             return -EFAULT;
         result = signal_set_temporary_mask(t, mask[0], mask[1]);
     }
-    call_wait_until(t, timeout == 0 || timeout == NEVER ? timeout : time_add(clock_now(), timeout), false);
+    t->wait.poll.began = timeout ? clock_now() : 0;
+    call_wait_until(t, time_add(t->wait.poll.began, timeout), false);
     t->wait.poll.count = 0;
     t->wait.poll.only = (struct file_wait){.g = &t->g, .events = POLLIN, .queue = READING};
     store_relaxed(&t->any_signal_wakes, true);
@@ -255,7 +256,8 @@ static bool answer_from_event(struct thread *t) {
     const struct file_wait *wait = &t->wait.poll.only;
     struct pollfd entry;
     uintptr_t address = (uintptr_t)call_arg(t, 0);
-    if (t->wait.poll.count != 1 || (unsigned)call_arg(t, 1) != 1 || load_relaxed(&wait->file->hidden) ||
+    if (t->wait.poll.count != 1 || (unsigned)call_arg(t, 1) != 1 ||
+        wait->arrived_after <= t->wait.poll.began || load_relaxed(&wait->file->hidden) ||
         !user_read(&entry, address, sizeof entry))
         return false;
     entry.revents = (short)(wait->arrived & (wait->events | ALWAYS_REPORTED));

@@ -53,6 +53,7 @@ struct thread {
         } io;
         struct {
             struct file_wait only;
+            int64_t began;
             uint32_t count;
             int epoll; // its number now
         } poll;
