@@ -133,14 +133,18 @@ static int64_t ask_timeout(int fd, enum direction direction) {
                : NEVER;
 }
 
+bool descriptor_is_nonblocking(const struct file *file, int fd) {
+    bool known = descriptor_is_sole(file) || file->notes.overridden;
+    return known ? file->notes.nonblocking : sys(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK;
+}
+
 int64_t descriptor_patience(struct file *file, int fd, enum direction direction) {
     struct file_notes *notes = &file->notes;
-    bool sole = descriptor_is_sole(file);
-    if (sole || notes->overridden ? notes->nonblocking : sys(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK)
+    if (descriptor_is_nonblocking(file, fd))
         return 0;
     if (load_relaxed(&file->kind) != FILE_SOCKET)
         return NEVER;
-    if (!sole)
+    if (!descriptor_is_sole(file))
         return ask_timeout(fd, direction);
     if (unlikely(!(load_acquire(&notes->known) & 1 << direction))) {
         lock_acquire(&file->lock);

@@ -30,7 +30,9 @@ static inline bool descriptor_is_sole(const struct file *file) {
 void descriptor_share(long fd);
 void descriptor_share_all(void);
 
-// How long a call may wait: 0 in non-blocking mode, else its timeout or NEVER. `fd` is the file's number now.
+// `fd` is the file's number now, here and below.
+bool descriptor_is_nonblocking(const struct file *file, int fd);
+// How long a call may wait: 0 in non-blocking mode, else its timeout or NEVER.
 int64_t descriptor_patience(struct file *file, int fd, enum direction direction);
 void descriptor_forget_timeouts(long fd);
 

@@ -52,7 +52,7 @@ long io_resume_if_cut_short(struct io *io, long result, size_t wanted) {
 long io_pass_gate(struct io *io, enum direction direction, bool only_if_ready) {
     struct thread *t = io->t;
     struct pollfd entry = {.fd = io->fd, .events = events_for(direction)};
-    if (!t->waiting || !t->wait.io.wait.file)
+    if (!io_hold(io, direction))
         return IO_GATED;
     if (!t->wait.io.wait.in_gate && !file_enter_gate(&t->wait.io.wait))
         return -EAGAIN;

@@ -28,10 +28,6 @@ void socket_note_passed_files(uintptr_t message) {
     }
 }
 
-static bool is_nonblocking(struct io *io, enum direction direction) {
-    return !io->t->waiting && descriptor_patience(io->file, io->fd, direction) == 0;
-}
-
 static bool is_listening(int fd) {
     int listening = 0;
     sys(SYS_getsockopt, fd, SOL_SOCKET, SO_ACCEPTCONN, &listening, &(socklen_t){sizeof listening});
@@ -41,10 +37,13 @@ static bool is_listening(int fd) {
 // There is no flag to keep one accept from blocking. So one G at a time goes in, once the listener is ready,
 // and blocks only if another process was quicker.
 static long try_accept(struct io *io) {
-    if (io->file->kind != FILE_SOCKET || is_nonblocking(io, READING))
+    struct file *file = io->file;
+    if (file->kind != FILE_SOCKET || (!io->t->waiting && descriptor_is_sole(file) && file->notes.nonblocking))
         return IO_IN_KERNEL;
     long refusal = io_pass_gate(io, READING, true);
-    if (refusal == -EAGAIN && !io->t->wait.io.timed && !is_listening(io->fd))
+    // A ready listener's mode does not matter, and asking costs a call.
+    if (refusal == -EAGAIN && !io->t->wait.io.timed &&
+        (descriptor_is_nonblocking(file, io->fd) || !is_listening(io->fd)))
         return IO_IN_KERNEL;
     return refusal ? refusal : IO_IN_KERNEL;
 }

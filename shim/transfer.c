@@ -112,7 +112,7 @@ static long try_other(struct io *io, enum direction direction) {
                                                   : 1;
     long wrong_way =
         (sys(SYS_fcntl, io->fd, F_GETFL) & O_ACCMODE) == (direction == READING ? O_WRONLY : O_RDONLY);
-    if (wrong_way || whole_size(io->t) < smallest || descriptor_patience(file, io->fd, direction) == 0)
+    if (wrong_way || whole_size(io->t) < smallest || descriptor_is_nonblocking(file, io->fd))
         return IO_IN_KERNEL;
     long refusal = io_pass_gate(io, direction, true);
     return refusal ? refusal : IO_IN_KERNEL;
