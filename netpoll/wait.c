@@ -113,6 +113,15 @@ void file_release(struct file_wait *wait) {
         hidden_close(file);
 }
 
+bool file_leave_epoll(struct file *file) {
+    lock_acquire(&file->lock);
+    bool alone = file->users == 1;
+    if (alone)
+        epoll_unregister_locked(file);
+    lock_release(&file->lock);
+    return alone;
+}
+
 void file_forget_troubles(struct file *file) {
     lock_acquire(&file->lock);
     if (file->poller) {

@@ -49,6 +49,9 @@ static inline bool file_is_quiet(const struct file *file, uint64_t version, uint
     return quiet >> 32 == (uint32_t)version && events && (events & ~quiet) == 0;
 }
 
+// For a holder that is to watch the file itself. Fails if there is another. The next wait registers it again.
+bool file_leave_epoll(struct file *file);
+
 // Drops the registration too, so that the next wait hears again of any trouble that still holds.
 void file_forget_troubles(struct file *file);
 

@@ -2,6 +2,7 @@
 #include "sched/find.h"
 
 #include "sched/domain.h"
+#include "sched/lend.h"
 #include "sched/poller.h"
 #include "sched/runq.h"
 #include "sched/steal.h"
@@ -75,13 +76,6 @@ static struct g *take_distant(struct m *m, struct domain *domain, struct p *p) {
     return g ? g : global_get(domain, &domain->preempted, NULL);
 }
 
-static int64_t time_to_next_timer(const struct p *p) {
-    if (load_relaxed(&p->timers.next) == NEVER)
-        return NEVER;
-    int64_t left = load_relaxed(&p->timers.next) - clock_now();
-    return left - left / 512; // epoll lets itself be late by a thousandth of the wait
-}
-
 static void wait_for_work(struct m *m, struct domain *domain, struct p *p) {
     struct poll_batch batch;
     batch.length = 0;
@@ -91,10 +85,11 @@ static void wait_for_work(struct m *m, struct domain *domain, struct p *p) {
     // Those two updates pair with the fence in sched_wake_p. Work is safe to leave to another spinner.
     bool idle = !domain->pub.queued && (domain->spinning || !steal_is_possible(domain, p));
     if (idle)
-        poller_wait(m, time_to_next_timer(p), &batch);
+        poller_wait(m, sched_time_to_next_timer(p), &batch);
     domain->polling--;
     store_relaxed(&p->pub.state, WEFT_P_RUNNING);
     domain_rouse_monitor(domain);
+    lend_recall_if_needed(domain);
     store_relaxed(&p->now, clock_now());
     m->spinning = poller_dispatch(&batch); // the waker counted us already
     if (spun && !idle) {                   // wakers have relied on us, so we still owe them a successor

@@ -107,6 +107,7 @@ struct p {
     _Atomic uint32_t switches;     // counts Gs run
     _Atomic uint32_t preempt_tick; // the monitor has ended the slice with this number
     _Atomic bool reminded;         // the monitor wants `runnext` offered
+    _Atomic bool lent;             // see lend.h
     _Atomic uint32_t polls;        // counts calls of poller_wait
     _Atomic uint32_t vacancies;    // see domain.h
     uint32_t wakes;
@@ -161,7 +162,7 @@ struct domain {
 
     _Alignas(CACHE_LINE) _Atomic int spinning; // Ms seeking work, or being woken to
     _Atomic unsigned refs;                     // its Ms, and wakers from outside
-    _Atomic int polling, free;                 // Ps in those states
+    _Atomic int polling, free, lent;           // Ps in those states
     _Atomic unsigned monitor_asleep;           // see domain_rouse_monitor
 };
 
@@ -251,6 +252,13 @@ bool sched_run_timers(struct p *p, int64_t now);
 // The same for the P's owner, who reads the clock only if there is a timer.
 static inline bool sched_run_own_timers(struct p *p) {
     return load_relaxed(&p->timers.next) != NEVER && sched_run_timers(p, clock_now());
+}
+// How long the P's owner may ask the kernel to wait.
+static inline int64_t sched_time_to_next_timer(const struct p *p) {
+    if (load_relaxed(&p->timers.next) == NEVER)
+        return NEVER;
+    int64_t left = load_relaxed(&p->timers.next) - clock_now();
+    return left - left / 512; // polling lets itself be late by a thousandth of the wait
 }
 // Polls without blocking.
 void sched_poll(struct m *m);

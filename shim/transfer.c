@@ -5,6 +5,7 @@
 #include "shim/rest.h"
 #include "shim/signal.h"
 #include "shim/socket.h"
+#include "shim/stream.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -144,7 +145,20 @@ static APART long read_lent_signals(struct io *io) {
 static inline bool ends_drained(const struct io *io) {
     const struct file *file = io->file;
     return file->notes.plain_tcp && descriptor_is_sole(file) && !load_relaxed(&file->troubles) &&
-           has_one_buffer(call_number(io->t)) && !(flags_of(io->t) & ~MSG_DONTWAIT);
+           has_one_buffer(call_number(io->t)) && call_arg(io->t, 2) && !(flags_of(io->t) & ~MSG_DONTWAIT);
+}
+
+static inline long receive_plainly(struct io *io) {
+    struct thread *t = io->t;
+    struct file *file = io->file;
+    bool may_wait = !t->waiting && !file->notes.nonblocking && !io->never_waits && !signal_is_due(t);
+    long result = may_wait && file_is_quiet(file, io->version, POLLIN) ? -EAGAIN : try_socket(io, READING);
+    if (result == -EAGAIN && may_wait && stream_await(io))
+        result = try_socket(io, READING);
+    stream_note_read(file, result);
+    if (result == -EAGAIN || (result > 0 && result < call_arg(t, 2)))
+        file_mark_quiet(file, io->version, POLLIN | POLLRDNORM | POLLPRI | POLLRDHUP);
+    return unlikely(result == -ENOTSOCK) ? IO_IN_KERNEL : result;
 }
 
 static bool wants_control_data(const struct thread *t) {
@@ -176,16 +190,12 @@ static long try_receive(struct io *io) {
     if (unlikely(flags & RECEIVES_SPECIALLY || (all && !can_gather(t)) ||
                  (load_relaxed(&descriptor_low_water_used) && descriptor_has_low_water(io->fd))))
         return IO_IN_KERNEL;
-    bool plain = ends_drained(io);
     io->never_waits = flags & MSG_DONTWAIT;
-    if (plain && !t->waiting && call_arg(t, 2) && !file->notes.nonblocking && !flags &&
-        file_is_quiet(file, io->version, POLLIN) && !signal_is_due(t))
-        return -EAGAIN;
+    if (ends_drained(io))
+        return receive_plainly(io);
     if (all && !io_hold(io, READING))
         return IO_GATED;
     long result = unlikely(io->done) && file->notes.tcp ? receive_more(io) : try_socket(io, READING);
-    if (plain && call_arg(t, 2) && (result == -EAGAIN || (result > 0 && result < call_arg(t, 2))))
-        file_mark_quiet(file, io->version, POLLIN | POLLRDNORM | POLLPRI | POLLRDHUP);
     if (unlikely(result == -ENOTSOCK || (result == -EAGAIN && load_relaxed(&file->troubles) & HANGUPS)))
         return IO_IN_KERNEL; // a datagram socket that has been shut down says so only to a blocking call
     return all ? expect_more(io, result) : result;

@@ -32,6 +32,7 @@ foreach source : [
   'io_close.c',
   'io_connections.c',
   'io_datagrams.c',
+  'io_fast_streams.c',
   'io_poll.c',
   'io_sockets.c',
   'io_special.c',
