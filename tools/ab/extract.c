@@ -107,13 +107,17 @@ static double matched_number(const regex_t *pattern, const char *text, enum metr
     return sum;
 }
 
-void extract_figures(const struct patterns *patterns, FILE *output, struct figures *figures) {
-    char *text = child_tail(output, INT_MAX);
+static void apply_patterns(const struct patterns *patterns, const char *text, struct figures *figures) {
     for (int metric = 0; text && metric < METRICS; metric++) {
         double value = patterns->of[metric] ? matched_number(patterns->of[metric], text, metric) : NAN;
         if (!isnan(value))
             figures->of[metric] = value;
     }
+}
+
+void extract_figures(const struct patterns *patterns, FILE *output, struct figures *figures) {
+    char *text = child_tail(output, INT_MAX);
+    apply_patterns(patterns, text, figures);
     free(text);
 }
 
@@ -134,10 +138,10 @@ static struct figures read_client_lines(const char *text) {
 void extract_client_figures(const struct patterns *patterns, FILE *output, struct figures *figures) {
     char *text = child_tail(output, INT_MAX);
     struct figures found = read_client_lines(text ? text : "");
-    free(text);
     for (int metric = 0; metric < METRICS; metric++) {
         if (!patterns->of[metric] && !isnan(found.of[metric]))
             figures->of[metric] = found.of[metric];
     }
-    extract_figures(patterns, output, figures);
+    apply_patterns(patterns, text, figures);
+    free(text);
 }
