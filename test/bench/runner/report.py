@@ -45,19 +45,23 @@ def describe(target: Target) -> str:
     return {"ratio": f"ratio ≤ {limit}", "excess": f"adds ≤ {limit}", "value": f"≤ {limit}"}[target.kind]
 
 
-def is_met(target: Target, ours: float, theirs: float) -> bool:
-    return ours <= {"ratio": theirs * target.limit, "excess": theirs + target.limit,
-                    "value": target.limit}[target.kind]
+def contrast(kind: str, pairs: list[tuple[float, float]]) -> Optional[float]:
+    """The median of each round's own result: the machine's speed drifts more than the sides differ."""
+    if kind == "ratio":
+        values = [ours / theirs for ours, theirs in pairs if theirs]
+    else:
+        values = [ours - theirs if kind == "excess" else ours for ours, theirs in pairs]
+    return statistics.median(values) if values else None
 
 
 def compare(row: Row, comparison: Comparison, results: Results) -> list[str]:
-    ours, theirs = results.median(row.weft), results.median(comparison.figure)
+    pairs = list(zip(results.values(row.weft), results.values(comparison.figure)))
     target = comparison.target
-    ratio = verdict = ""
-    if ours is not None and theirs is not None:
-        ratio = f"{ours / theirs:.2f}" if theirs else ""
-        if target:
-            verdict = "met" if is_met(target, ours, theirs) else "MISSED"
+    quotient = contrast("ratio", pairs)
+    ratio = "" if quotient is None else f"{quotient:.2f}"
+    verdict = ""
+    if target and (judged := contrast(target.kind, pairs)) is not None:
+        verdict = "met" if judged <= target.limit else "MISSED"
     return [comparison.label, results.cell(comparison.figure), ratio, describe(target) if target else "",
             verdict]
 
@@ -90,8 +94,8 @@ def render(rows: list[Row], results: Results, markdown: bool) -> str:
     return "\n".join([
         *(as_markdown(lines) if markdown else as_text(lines)),
         "",
-        "Figures are medians ± half the range, per operation. The ratio is Weft's to the other's: lower is "
-        "better.",
+        "Figures are medians ± half the range, per operation. The ratio is the median of each round's, "
+        "Weft's to the other's: lower is better.",
         f"Targets: {verdicts.count('met')} met, {verdicts.count('MISSED')} missed, "
         f"{verdicts.count('')} not measured.",
         *dict.fromkeys(notes)])
