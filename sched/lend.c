@@ -15,11 +15,11 @@ bool lend_is_possible(const struct m *m) {
     return m->pub.p && domain->polling && !runq_has_work(m->pub.p) && !load_relaxed(&domain->pub.queued);
 }
 
-bool lend_until_readable(struct m *m, int fd) {
+bool lend_until_readable(struct m *m, int fd, int64_t timeout) {
     struct domain *domain = m->pub.domain;
     struct p *p = m->pub.p;
     struct pollfd entry = {.fd = fd, .events = POLLIN};
-    int64_t wait = time_min(sched_time_to_next_timer(p), LONGEST_LOAN);
+    int64_t wait = time_min(sched_time_to_next_timer(p), time_min(timeout, LONGEST_LOAN));
     struct timespec limit = time_to_spec(wait);
     store_relaxed(&p->lent, true);
     domain->lent++;

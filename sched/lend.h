@@ -10,7 +10,7 @@
 bool lend_is_possible(const struct m *m);
 // Returns true if the descriptor has become ready. Gives up after a moment, at an interruption, or when the P
 // is needed.
-bool lend_until_readable(struct m *m, int fd);
+bool lend_until_readable(struct m *m, int fd, int64_t timeout);
 
 void lend_recall(struct domain *domain);
 

@@ -80,22 +80,29 @@ static long lost_race(struct io *io) {
     return io->done ? (long)io->done : CALL_AGAIN;
 }
 
+bool io_start_timeout(struct io *io, enum direction direction) {
+    struct thread *t = io->t;
+    int64_t patience = descriptor_patience(io->file, io->fd, direction);
+    if (patience == 0)
+        return false;
+    begin(t, direction);
+    t->wait.io.timed = true;
+    if (patience != NEVER)
+        t->deadline = time_add(clock_now(), patience);
+    return true;
+}
+
 // Returns CALL_PARK, CALL_AGAIN, or why the call ends instead.
 static long await(struct io *io, const struct io_method *method) {
     struct thread *t = io->t;
-    if (!t->waiting || !t->wait.io.timed) {
-        int64_t patience = descriptor_patience(io->file, io->fd, method->direction);
-        if (patience == 0)
-            return end(io, -EAGAIN);
-        begin(t, method->direction);
-        t->wait.io.timed = true;
-        if (patience != NEVER)
-            t->deadline = time_add(clock_now(), patience);
-    } else if (call_is_overdue(t)) {
+    bool first = !t->waiting || !t->wait.io.timed;
+    if (first && !io_start_timeout(io, method->direction))
+        return end(io, -EAGAIN);
+    if (!first && call_is_overdue(t))
         return end(io, t->wait.io.timed_out);
-    }
+    // Data beats a signal, and a first attempt may have gone by what the record knew, which can be stale.
     if (unlikely(signal_is_due(t)))
-        return end(io, t->deadline == NEVER ? -ERESTARTSYS : -ERESTARTNOHAND);
+        return end(io, first ? CALL_AGAIN : t->deadline == NEVER ? -ERESTARTSYS : -ERESTARTNOHAND);
     switch (file_await(&t->wait.io.wait, io->file, io->version)) {
     case AWAIT_LISTED:
         return call_park(t, method->reason, (uint32_t)call_arg(t, 0));

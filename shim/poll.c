@@ -285,7 +285,8 @@ static long pass(struct thread *t, struct form form, bool first) {
     make_list(t, form.family, &list);
     if (list.length < 0 && (!signalled || (form.family == SELECT && !list.set_bytes)))
         return in_kernel(t, form, call_time_left(t));
-    if (signalled || form.family != POLL || !is_all_quiet(&list)) {
+    bool asks = signalled || form.family != POLL || !is_all_quiet(&list);
+    if (asks) {
         long result = issue(t, form, 0);
         if (result != 0)
             return result;
@@ -296,7 +297,7 @@ static long pass(struct thread *t, struct form form, bool first) {
             file_mark_quiet(list.items[i].file, list.items[i].version, list.items[i].events);
     }
     if (signal_is_due(t))
-        return -ERESTARTNOHAND;
+        return asks ? -ERESTARTNOHAND : CALL_AGAIN; // readiness beats a signal
     enum await result = list.length < 0 || call_stays_in_kernel(t) ? AWAIT_UNPOLLABLE : await_all(t, &list);
     if (result == AWAIT_UNPOLLABLE)
         return in_kernel(t, form, call_time_left(t));

@@ -20,7 +20,7 @@ static inline void stream_note_read(struct file *file, long size) {
 
 bool stream_await_slowly(struct io *io);
 
-// For a blocking read that has found nothing. Returns whether there is something now.
+// For a blocking read that has found nothing. Returns whether it has waited, and must read again.
 static inline bool stream_await(struct io *io) {
     return unlikely(load_relaxed(&io->file->notes.pieces) == STREAM_PIECES) && stream_await_slowly(io);
 }

@@ -81,6 +81,18 @@ TEST(a_timeout_ends_the_wait) {
     EXPECT_ERROR(finish(start_after_stream(get_byte_in_time)), EAGAIN);
 }
 
+TEST(a_later_mode_or_timeout_does_not_end_the_wait, .rows = 2) {
+    struct task *reader = start_after_stream(get_byte);
+    settle();
+    if (row)
+        set_timeout(pair.near, SO_RCVTIMEO, 1);
+    else
+        set_nonblocking(pair.near, true);
+    nap(30);
+    put(pair.far, "a");
+    EXPECT_EQ(finish(reader), 'a');
+}
+
 TEST(a_signal_ends_the_wait) {
     record(SIGUSR1, 0);
     struct task *reader = start_after_stream(get_byte);

@@ -1,6 +1,8 @@
 // What only stream sockets have: timeouts, receive flags, resets and passed descriptors.
 #include "test/support/support.h"
 
+#include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/sendfile.h>
 
 static struct pair pair;
@@ -319,4 +321,32 @@ TEST(a_read_blocks_while_another_thread_sends_a_file) {
     struct task *peer = start(acknowledge_until_the_end, pair.far);
     OK(in_thread(read_at_another_priority, pair.near));
     OK(finish(sender) + finish(peer));
+}
+
+// Each short read leaves Weft believing that the socket is empty.
+static long read_what_has_arrived(long polls) {
+    char bytes[2];
+    for (long until = now(CLOCK_MONOTONIC) + 200 * MS; now(CLOCK_MONOTONIC) < until;) {
+        put(pair.far, "a");
+        for (int queued = 0; !queued;)
+            OK(ioctl(pair.near, FIONREAD, &queued));
+        EXPECT(!polls || await_readable(pair.near) == POLLIN);
+        EXPECT_EQ(read(pair.near, bytes, sizeof bytes), 1);
+    }
+    return 0;
+}
+
+TEST(a_signal_never_interrupts_a_read_or_poll_of_data_that_has_arrived, .rows = 2) {
+    pair = tcp_pair();
+    record(SIGUSR1, 0);
+    struct task *reader = start(read_what_has_arrived, row);
+    while (!is_done(reader)) {
+        int handled = deliveries(SIGUSR1);
+        OK(pthread_kill(reader->thread, SIGUSR1));
+        while (deliveries(SIGUSR1) == handled && !is_done(reader))
+            sched_yield();
+        for (long until = now(CLOCK_MONOTONIC) + handled % 30 * US; now(CLOCK_MONOTONIC) < until;)
+            continue;
+    }
+    OK(finish(reader));
 }
