@@ -203,11 +203,14 @@ APART bool domain_leave(struct domain *domain, int status) {
     return ended;
 }
 
-void domain_await_end(struct domain *domain, uint32_t id) {
+void domain_await_ends(void) {
     unsigned attempt = 0;
-    while (domain->pub.id == id && domain->refs)
-        backoff(&attempt);
-    for (struct m *m = weft_root.ms; m; m = m->pub.next)
-        while (m->last_domain == id && !m->leader && sys(SYS_tgkill, process_id, m->last_tid, 0) == 0)
+    for (struct domain *domain = weft_root.domains; domain; domain = domain->pub.next)
+        while (domain->ending && domain->refs)
+            backoff(&attempt);
+    for (struct m *m = weft_root.ms; m;
+         m = m->pub.next) // the id of one that left long ago may be in use again
+        while (!m->leader && clock_now() - m->left_at < SECOND &&
+               sys(SYS_tgkill, process_id, m->last_tid, 0) == 0)
             backoff(&attempt);
 }

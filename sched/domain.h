@@ -33,8 +33,8 @@ uint32_t domain_count_all_gs(void);
 // Counts a G out. Ends the process, with `status`, if that was its last. Returns whether the domain ended.
 bool domain_leave(struct domain *domain, int status);
 
-// Returns once the kernel has no thread of the ended domain with this id.
-void domain_await_end(struct domain *domain, uint32_t id);
+// Returns once the kernel has no thread of any domain that has ended.
+void domain_await_ends(void);
 
 void domain_wake_monitor(struct domain *domain);
 

@@ -273,7 +273,7 @@ APART void m_exit(struct m *m, int status) {
         workers--;
     lock_acquire(&m->kick_lock);
     m->last_tid = m->pub.tid;
-    m->last_domain = m->pub.domain->pub.id;
+    m->left_at = clock_now();
     m->pub.tid = 0;
     lock_release(&m->kick_lock);
     m_set_domain(m, NULL);

@@ -95,8 +95,8 @@ struct m {
     struct g *_Atomic guest; // a G sent to this very M
     struct link link;        // among its domain's spares, or the dead
     bool swept;              // dead, and its stacks have been given back
-    int last_tid;
-    uint32_t last_domain;
+    int last_tid;            // of the latest thread to leave this record, and when
+    int64_t left_at;
 };
 
 enum { RUNQ_SIZE = 256 };
@@ -208,7 +208,9 @@ struct g *sched_yield_m(struct m *m, struct g *g);
 struct g *sched_preempt(struct m *m, struct g *g); // if the monitor has ended its slice
 struct g *sched_place(struct m *m, struct g *g);   // answers ATTEND_PLACE
 struct g *sched_move_to_leader(struct m *m, struct g *g);
-struct g *sched_exit(struct m *m, struct g *g, int status);
+// A G is counted out before its joiner is woken, between these two, so that it cannot be the later to exit.
+void sched_begin_exit(struct m *m, struct g *g, int status);
+struct g *sched_end_exit(struct m *m, struct g *g, int status);
 
 // The G has sent something and is about to read the answer. With a quick enough peer it would never park, and
 // would keep the P for a whole slice, so now and then it yields. Returns whether it did.

@@ -130,20 +130,26 @@ struct g *sched_place(struct m *m, struct g *g) {
     return g;
 }
 
-struct g *sched_exit(struct m *m, struct g *g, int status) {
-    // The kernel releases what is tied to the M's identity only when the M ends too.
-    bool takes_m = m->owned || m->leader || g->pins || g->bonds;
-    struct domain *domain = g->domain;
+// The kernel releases what is tied to the M's identity only when the M ends too.
+static bool takes_m_along(const struct m *m, const struct g *g) {
+    return m->owned || m->leader || g->pins || g->bonds;
+}
+
+void sched_begin_exit(struct m *m, struct g *g, int status) {
+    if (takes_m_along(m, g))
+        handoff_now(m, -1);
+    if (likely(m->pub.p && status == 0 && g->domain == m->pub.domain))
+        m->pub.p->vacancies++;
+    else
+        domain_leave(g->domain, status);
+}
+
+struct g *sched_end_exit(struct m *m, struct g *g, int status) {
+    bool takes_m = takes_m_along(m, g);
     context_vacate(m, NULL);
     detach(m, g, WEFT_EVENT_EXIT, WEFT_G_DEAD);
     count(m, WEFT_COUNT_EXITED);
     g_free(m, g);
-    if (takes_m)
-        handoff_now(m, -1);
-    if (likely(m->pub.p && status == 0 && domain == m->pub.domain))
-        m->pub.p->vacancies++;
-    else
-        domain_leave(domain, status);
     if (takes_m)
         m_exit(m, status);
     return sched_next(m);

@@ -44,9 +44,9 @@ static struct request *take(struct thread *t) {
 }
 
 void request_serve(struct thread *t) {
-    if (t->ended) {
-        domain_await_end(t->ended, t->ended_id);
-        t->ended = NULL;
+    if (t->ended_domain) {
+        domain_await_ends();
+        t->ended_domain = false;
     }
     bool has_work = t->requests;
     if (has_work && !t->visiting && g_is_main(&t->g)) { // main serves them on the leader

@@ -41,14 +41,12 @@ static struct change describe(const struct state_call *call) {
 
 static void move(struct thread *t, struct domain *to) {
     struct domain *from = t->g.domain;
-    uint32_t id = from->pub.id;
     t->g.domain = to;
     t->g.attention |= ATTEND_PLACE;
     if (g_is_main(&t->g) && from->shared && !to->shared)
         signal_sync_owned_masks();
     if (domain_leave(from, 0)) { // no thread with the old credentials may outlive the call
-        t->ended = from;
-        t->ended_id = id;
+        t->ended_domain = true;
         t->g.attention |= ATTEND_REQUEST;
     }
 }

@@ -185,11 +185,12 @@ long call_exit(struct thread *t) {
     if (unlikely(m->leader))
         sys(SYS_set_tid_address, 0);
     poll_release_memory(t);
+    sched_begin_exit(m, &t->g, (int)call_arg(t, 0));
     t->g.promptness = PROMPT_STREAK; // its joiner can have this P at once
     // The runtime is on the M's stack and uses no TLS, so the joiner may free both from here on.
     if (t->clear_tid && user_put32(t->clear_tid, 0))
         futex_wake_one(t->clear_tid);
-    sched_exit(m, &t->g, (int)call_arg(t, 0));
+    sched_end_exit(m, &t->g, (int)call_arg(t, 0));
     return CALL_SWITCHED;
 }
 

@@ -73,9 +73,8 @@ struct thread {
     bool creating;        // it is inside pthread_create
     _Atomic bool owns_pi; // others may be waiting on a priority-inheritance futex that it holds
 
-    unsigned locks;    // taken through weft.h
-    uint32_t ended_id; // with `ended`: a domain that it has just emptied, whose threads must go first
-    struct domain *ended;
+    unsigned locks;              // taken through weft.h
+    bool ended_domain;           // it has just emptied one, whose threads must go first
     struct signal_queue signals; // its lock also guards `requests` and `exiting`
     stack_t alternate_stack;
     struct request *requests;

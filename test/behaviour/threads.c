@@ -158,10 +158,14 @@ TEST(the_process_outlives_main_and_ends_with_its_last_thread) {
 
 static pthread_t first_thread;
 
+static long start_nice_threads(long count) {
+    OK(setpriority(PRIO_PROCESS, 0, NICEST));
+    return finish_all(start_all(count, identity, 1), count);
+}
+
 static long exit_raw_after_main(long status) {
     OK(pthread_join(first_thread, NULL));
-    EXPECT_EQ(finish_all(start_all(10, identity, 1), 10), 10);
-    settle();
+    EXPECT_EQ(in_thread(start_nice_threads, 3), 3);
     return syscall(SYS_exit, status);
 }
 
@@ -172,7 +176,8 @@ static long exit_raw_first(long status) {
 }
 
 TEST(the_exit_system_call_ends_the_process_with_its_last_thread, .rows = 2) {
-    EXPECT_EQ(in_child(exit_raw_first, row), row);
+    for (int i = 0; i < 20; i++)
+        EXPECT_EQ(in_child(exit_raw_first, row), row);
 }
 
 static long *(*plugin_variable)(void);
