@@ -6,11 +6,13 @@
 
 #include "sched/sched.h"
 
+#include <poll.h>
+
 // Whether the M's P has nothing else to do, and another is polling.
 bool lend_is_possible(const struct m *m);
 // Returns true if the descriptor has become ready. Gives up after a moment, at an interruption, or when the P
 // is needed.
-bool lend_until_readable(struct m *m, int fd, int64_t timeout);
+bool lend_for_poll(struct m *m, struct pollfd *entry, int64_t timeout);
 
 void lend_recall(struct domain *domain);
 

@@ -2,6 +2,7 @@
 #include "shim/io.h"
 
 #include "shim/signal.h"
+#include "shim/stream.h"
 
 #include <poll.h>
 
@@ -80,7 +81,8 @@ static long lost_race(struct io *io) {
     return io->done ? (long)io->done : CALL_AGAIN;
 }
 
-bool io_start_timeout(struct io *io, enum direction direction) {
+// Fails in non-blocking mode.
+static bool start_timeout(struct io *io, enum direction direction) {
     struct thread *t = io->t;
     int64_t patience = descriptor_patience(io->file, io->fd, direction);
     if (patience == 0)
@@ -96,13 +98,15 @@ bool io_start_timeout(struct io *io, enum direction direction) {
 static long await(struct io *io, const struct io_method *method) {
     struct thread *t = io->t;
     bool first = !t->waiting || !t->wait.io.timed;
-    if (first && !io_start_timeout(io, method->direction))
+    if (first && !start_timeout(io, method->direction))
         return end(io, -EAGAIN);
     if (!first && call_is_overdue(t))
         return end(io, t->wait.io.timed_out);
     // Data beats a signal, and a first attempt may have gone by what the record knew, which can be stale.
     if (unlikely(signal_is_due(t)))
         return end(io, first ? CALL_AGAIN : t->deadline == NEVER ? -ERESTARTSYS : -ERESTARTNOHAND);
+    if (stream_is_fast(io->file) && stream_await(&t->wait.io.wait, io->file, io->version, call_time_left(t)))
+        return CALL_AGAIN;
     switch (file_await(&t->wait.io.wait, io->file, io->version)) {
     case AWAIT_LISTED:
         return call_park(t, method->reason, (uint32_t)call_arg(t, 0));

@@ -35,9 +35,6 @@ long io_run(struct thread *t, const struct io_method *method);
 // this fails, the attempt gives IO_GATED.
 bool io_hold(struct io *io, enum direction direction);
 
-// Fixes how long the call may wait, whatever is set on the file later. Fails in non-blocking mode.
-bool io_start_timeout(struct io *io, enum direction direction);
-
 // For the result of a call in the kernel: only the thread's own signals may leave it short of `wanted`.
 long io_resume_if_cut_short(struct io *io, long result, size_t wanted);
 

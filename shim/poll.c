@@ -6,6 +6,7 @@
 #include "sched/os/alloc.h"
 #include "shim/descriptor.h"
 #include "shim/signal.h"
+#include "shim/stream.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -240,6 +241,9 @@ static enum await await_all(struct thread *t, const struct watch_list *list) {
     for (int i = 0; i < list->length; i++)
         waits[i] = (struct file_wait){.g = &t->g, .events = list->items[i].events, .queue = POLLING};
     t->wait.poll.count = (uint32_t)list->length;
+    if (list->length == 1 && stream_is_fast(list->items->file) &&
+        stream_await(waits, list->items->file, list->items->version, call_time_left(t)))
+        return AWAIT_AGAIN;
     for (int i = 0; i < list->length; i++) {
         enum await result = file_await(&waits[i], list->items[i].file, list->items[i].version);
         if (result != AWAIT_LISTED) {

@@ -3,14 +3,20 @@
 
 #include "sched/lend.h"
 
-bool stream_await_slowly(struct io *io) {
+// Anything but plain readiness is left for epoll to report, so that the record learns of it.
+static bool await_on_loan(struct m *m, const struct file_wait *wait, int64_t timeout) {
+    struct pollfd entry = {m->hazards[HAZARD_CALL], (short)(wait->events | POLLRDHUP | POLLPRI), 0};
+    return lend_for_poll(m, &entry, timeout) &&
+           !(entry.revents & ~(POLLIN | POLLRDNORM | POLLOUT | POLLWRNORM));
+}
+
+bool stream_await(struct file_wait *wait, struct file *file, uint64_t version, int64_t timeout) {
     struct m *m = m_self();
-    struct file *file = io->file;
-    bool borrows = lend_is_possible(m) && io_hold(io, READING) && file_leave_epoll(file) &&
-                   io_start_timeout(io, READING);
-    if (borrows && lend_until_readable(m, io->fd, call_time_left(io->t)))
-        file_mark_quiet(file, io->version, 0); // no event will say that it is not
-    else
-        store_relaxed(&file->notes.pieces, 0);
-    return borrows;
+    uint8_t flow = load_relaxed(&file->notes.flow);
+    bool ready = flow && lend_is_possible(m) && file_hold(wait, file, version, true) &&
+                 file_leave_epoll(file) && await_on_loan(m, wait, timeout);
+    store_relaxed(&file->notes.flow, ready ? flow - 1 : 0);
+    if (ready)
+        file_mark_quiet(file, version, 0); // no event will say that it is not
+    return ready;
 }

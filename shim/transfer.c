@@ -151,11 +151,10 @@ static inline bool ends_drained(const struct io *io) {
 static inline long receive_plainly(struct io *io) {
     struct thread *t = io->t;
     struct file *file = io->file;
-    bool may_wait = !t->waiting && !file->notes.nonblocking && !io->never_waits && !signal_is_due(t);
-    long result = may_wait && file_is_quiet(file, io->version, POLLIN) ? -EAGAIN : try_socket(io, READING);
-    if (result == -EAGAIN && may_wait && stream_await(io))
-        result = try_socket(io, READING);
-    stream_note_read(file, result);
+    if (!t->waiting && !file->notes.nonblocking && !io->never_waits &&
+        file_is_quiet(file, io->version, POLLIN))
+        return -EAGAIN;
+    long result = try_socket(io, READING);
     if (result == -EAGAIN || (result > 0 && result < call_arg(t, 2)))
         file_mark_quiet(file, io->version, POLLIN | POLLRDNORM | POLLPRI | POLLRDHUP);
     return unlikely(result == -ENOTSOCK) ? IO_IN_KERNEL : result;
@@ -204,7 +203,9 @@ static long try_receive(struct io *io) {
 static long try_read(struct io *io) {
     unsigned kind = load_relaxed(&io->file->kind);
     if (likely(kind == FILE_SOCKET))
-        return try_receive(io);
+        return stream_note(io->file, try_receive(io));
+    if (kind == FILE_PIPE)
+        return stream_note(io->file, try_other(io, READING));
     long result = kind == FILE_SIGNALS ? read_lent_signals(io) : 0;
     return result ? result : try_other(io, READING);
 }
@@ -229,12 +230,12 @@ static long block_read(struct io *io) {
 }
 
 static long try_write(struct io *io) {
-    const struct file *file = io->file;
+    struct file *file = io->file;
     unsigned kind = load_relaxed(&file->kind);
     if (kind == FILE_PIPE && whole_size(io->t) > PIPE_BUF && !io_hold(io, WRITING))
         return IO_GATED;
     if (unlikely(kind != FILE_SOCKET))
-        return kind == FILE_PIPE ? expect_more(io, try_other(io, WRITING)) : IO_IN_KERNEL;
+        return kind == FILE_PIPE ? expect_more(io, stream_note(file, try_other(io, WRITING))) : IO_IN_KERNEL;
     if (unlikely(flags_of(io->t) & SENDS_SPECIALLY))
         return IO_IN_KERNEL;
     io->never_waits = flags_of(io->t) & MSG_DONTWAIT ||
@@ -243,7 +244,7 @@ static long try_write(struct io *io) {
         return 0; // the error is for the next call
     if (file->notes.stream && !io->never_waits && !io_hold(io, WRITING))
         return IO_GATED;
-    long result = try_socket(io, WRITING);
+    long result = stream_note(file, try_socket(io, WRITING));
     if (unlikely(result == -ENOTSOCK))
         return IO_IN_KERNEL;
     if (io->never_waits)

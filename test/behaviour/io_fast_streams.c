@@ -1,4 +1,4 @@
-// A TCP reader that is being sent large pieces, and what happens to it just as they stop.
+// A thread that reads or writes one large piece after another, and what happens to it just as they stop.
 #include "test/support/support.h"
 
 #include <poll.h>
@@ -8,10 +8,13 @@ enum { PIECE = 32 * KIB, PIECES = 200, ROUNDS = 5 };
 static struct pair pair;
 static atomic_long *received;
 static job *then;
+static bool polls;
+static struct pair (*open_pair)(void); // NULL for TCP
 
 static long read_pieces(long fd) {
     static char buffer[PIECE];
     while (*received < (long)PIECES * PIECE) {
+        EXPECT(!polls || await_readable(fd) == POLLIN);
         long size = MUST(read((int)fd, buffer, sizeof buffer));
         EXPECT(size && buffer[0] == (char)(*received / PIECE));
         *received += size;
@@ -36,19 +39,57 @@ static long compute(long milliseconds) {
     return 0;
 }
 
-// Returns as the reader goes on to its job. Every P has had work, and so has a kernel thread, but is idle.
-// The sender is another process, which does not share the reader's socket.
-static struct task *start_after_stream(job *next) {
+// Every P has had work, and so has a kernel thread, but is idle. The far end is another process, which does
+// not share the near end of a TCP connection.
+static struct task *converse(job *near, job *far) {
     finish_all(start_all(MOST_PS, compute, 3), MOST_PS);
     received = shared_memory(sizeof *received);
-    then = next;
     int listener = tcp_listener();
-    pair.far = dial(listener);
-    pid_t sender = start_child(send_pieces, pair.far);
-    pair.near = (int)MUST(accept_one(listener));
-    struct task *reader = start(read_pieces, pair.near);
-    OK(finish_child(sender));
-    return reader;
+    pair = open_pair ? open_pair() : (struct pair){.far = dial(listener)};
+    pid_t child = start_child(far, pair.far);
+    if (!open_pair)
+        pair.near = (int)MUST(accept_one(listener));
+    struct task *task = start(near, pair.near);
+    OK(finish_child(child));
+    return task;
+}
+
+// Returns as the reader goes on to its job.
+static struct task *start_after_stream(job *next) {
+    then = next;
+    return converse(read_pieces, send_pieces);
+}
+
+TEST(other_streams_and_poll_give_every_byte_and_the_end, .rows = 6) {
+    open_pair = (struct pair(*[])(void)){NULL, unix_pair, pipe_pair}[row / 2];
+    polls = row % 2;
+    struct task *reader = start_after_stream(get_byte);
+    OK(close(pair.far));
+    OK(finish(reader));
+}
+
+enum { FLOOD = 64 * MIB };
+
+static long flood(long fd) {
+    set_option((int)fd, SOL_SOCKET, SO_SNDBUF, 4 * PIECE);
+    long sent = write((int)fd, private_memory(FLOOD, PROT_READ), FLOOD);
+    EXPECT(sent >= FLOOD / 2 && sent < FLOOD);
+    return put_byte(fd);
+}
+
+static long take_half(long fd) {
+    static char buffer[PIECE];
+    set_option((int)fd, SOL_SOCKET, SO_RCVBUF, 4 * PIECE);
+    for (long taken = 0; taken < FLOOD / 2; sched_yield())
+        taken += MUST(read((int)fd, buffer, sizeof buffer));
+    return 0;
+}
+
+TEST(a_reset_ends_a_write_short_and_is_left_for_the_next) {
+    struct task *writer = converse(flood, take_half);
+    settle();
+    OK(close(pair.far));
+    EXPECT_ERROR(finish(writer), ECONNRESET);
 }
 
 TEST(the_next_byte_arrives_whether_it_comes_soon_or_late, .rows = ROUNDS) {
