@@ -41,18 +41,16 @@ struct domain *domain_create(const struct domain *parent, struct change *change)
     struct domain *domain = find_record_locked();
     if (domain) {
         alloc_free(domain->change.signature, domain->change.size);
-        *domain = (struct domain){
-            .pub = {.next = domain->pub.next,
-                    .ps = domain->pub.ps,
-                    .g_count = 1,
-                    .id = ++last_id,
-                    .cause = change->cause},
+        struct domain fresh = {
+            .pub = {.ps = domain->pub.ps, .g_count = 1, .id = ++last_id, .cause = change->cause},
             .poller = domain->poller,
             .parent_id = parent ? parent->pub.id : 0,
             .private_files = parent && parent->private_files,
             .filter = parent ? parent->filter : NULL,
             .change = *change,
         };
+        size_t link = offsetof(struct domain, pub.ps); // others follow `next` without the lock
+        memcpy((char *)domain + link, (char *)&fresh + link, sizeof fresh - link);
         *change = (struct change){0};
         living++;
     }
@@ -203,14 +201,18 @@ APART bool domain_leave(struct domain *domain, int status) {
     return ended;
 }
 
+// The id of a thread that left long ago may be in use again.
+static bool is_still_leaving(const struct m *m) {
+    bool lately = (m->alive && !m->pub.tid) || clock_now() - m->left_at < SECOND;
+    return !m->leader && lately && sys(SYS_tgkill, process_id, m->last_tid, 0) == 0;
+}
+
 void domain_await_ends(void) {
     unsigned attempt = 0;
     for (struct domain *domain = weft_root.domains; domain; domain = domain->pub.next)
         while (domain->ending && domain->refs)
             backoff(&attempt);
-    for (struct m *m = weft_root.ms; m;
-         m = m->pub.next) // the id of one that left long ago may be in use again
-        while (!m->leader && clock_now() - m->left_at < SECOND &&
-               sys(SYS_tgkill, process_id, m->last_tid, 0) == 0)
+    for (struct m *m = weft_root.ms; m; m = m->pub.next)
+        while (is_still_leaving(m))
             backoff(&attempt);
 }

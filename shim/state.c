@@ -45,7 +45,8 @@ static void move(struct thread *t, struct domain *to) {
     t->g.attention |= ATTEND_PLACE;
     if (g_is_main(&t->g) && from->shared && !to->shared)
         signal_sync_owned_masks();
-    if (domain_leave(from, 0)) { // no thread with the old credentials may outlive the call
+    bool confines = to->pub.cause != WEFT_CAUSE_AFFINITY && to->pub.cause != WEFT_CAUSE_PRIORITY;
+    if (domain_leave(from, 0) && confines) { // no thread with the old credentials may outlive the call
         t->ended_domain = true;
         t->g.attention |= ATTEND_REQUEST;
     }
