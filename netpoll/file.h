@@ -43,6 +43,7 @@ struct file {
     struct file_notes {
         _Atomic uint32_t sole_since; // see shim/descriptor.h
         _Atomic uint8_t known;       // a bit for each `timeout` that has been read
+        _Atomic uint8_t error;       // see descriptor_keep_error
         _Atomic uint8_t flow;        // see shim/stream.h
         bool nonblocking, stream, tcp, plain_tcp, no_nowait, overridden;
         int64_t timeout[2];

@@ -164,6 +164,12 @@ void descriptor_forget_timeouts(long fd) {
     lock_release(&file->lock);
 }
 
+void descriptor_keep_error(struct file *file, long result) {
+    if (result == -ECONNRESET || result == -ECONNABORTED || result == -ETIMEDOUT || result == -EHOSTUNREACH ||
+        result == -ENETUNREACH)
+        store_relaxed(&file->notes.error, (uint8_t)-result);
+}
+
 void descriptor_override_mode(struct file *file, int fd, bool override) {
     lock_acquire(&file->lock);
     file->notes.overridden = override;

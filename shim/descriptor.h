@@ -6,6 +6,8 @@
 
 #include "shim/call.h"
 
+#include <sys/socket.h>
+
 // The record for a number, with its kind filled in; NULL if calls on it should go to the kernel.
 struct file *descriptor_classify(int fd);
 
@@ -35,6 +37,22 @@ bool descriptor_is_nonblocking(const struct file *file, int fd);
 // How long a call may wait: 0 in non-blocking mode, else its timeout or NEVER.
 int64_t descriptor_patience(struct file *file, int fd, enum direction direction);
 void descriptor_forget_timeouts(long fd);
+
+// Reads stop short at the urgent mark. Once the urgent byte has been taken, no event tells of that.
+static inline void descriptor_note_receive_flags(struct file *file, int flags) {
+    if (unlikely(flags & MSG_OOB))
+        file->notes.plain_tcp = false;
+}
+
+// A TCP call that has moved some bytes leaves the connection's error for the next call. One that Weft makes
+// in pieces can use the error up, and then keeps it here. `result` is that of the last piece.
+void descriptor_keep_error(struct file *file, long result);
+
+// Returns that error, once, or 0.
+static inline long descriptor_take_error(struct file *file) {
+    return file && unlikely(load_relaxed(&file->notes.error)) ? -(long)atomic_exchange(&file->notes.error, 0)
+                                                              : 0;
+}
 
 // Whether a blocking read would wait for more than one byte (SO_RCVLOWAT).
 extern _Atomic bool descriptor_low_water_used;

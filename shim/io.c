@@ -66,6 +66,8 @@ static long end(struct io *io, long result) {
         hazard_clear(HAZARD_CALL);
         return result;
     }
+    if (unlikely(io->done) && io->file && io->file->notes.tcp)
+        descriptor_keep_error(io->file, result);
     if (t->waiting)
         file_release(&t->wait.io.wait);
     if (io->may_follow_signal)
@@ -102,9 +104,12 @@ static long await(struct io *io, const struct io_method *method) {
         return end(io, -EAGAIN);
     if (!first && call_is_overdue(t))
         return end(io, t->wait.io.timed_out);
-    // Data beats a signal, and a first attempt may have gone by what the record knew, which can be stale.
-    if (unlikely(signal_is_due(t)))
-        return end(io, first ? CALL_AGAIN : t->deadline == NEVER ? -ERESTARTSYS : -ERESTARTNOHAND);
+    if (unlikely(signal_is_due(t))) {
+        if (!first)
+            return end(io, t->deadline == NEVER ? -ERESTARTSYS : -ERESTARTNOHAND);
+        // Data beats a signal, and a first attempt may have gone by what the record knew, which can be stale.
+        return hold(io, method->direction, false) ? end(io, CALL_AGAIN) : lost_race(io);
+    }
     if (stream_is_fast(io->file) && stream_await(&t->wait.io.wait, io->file, io->version, call_time_left(t)))
         return CALL_AGAIN;
     switch (file_await(&t->wait.io.wait, io->file, io->version)) {
@@ -158,11 +163,15 @@ long io_run(struct thread *t, const struct io_method *method) {
 
     bool parks = is_waitable(io.file) && !call_stays_in_kernel(t) && !(t->waiting && t->wait.io.in_kernel);
     io.may_follow_signal = method->direction == READING && is_waitable(io.file) && !io.file->notes.tcp;
-    long result = parks ? method->attempt(&io) : IO_IN_KERNEL;
+    long result = method->direction == WRITING && !io.done ? descriptor_take_error(io.file) : 0;
+    if (likely(result == 0))
+        result = parks ? method->attempt(&io) : IO_IN_KERNEL;
     if (result == -EAGAIN && !io.never_waits)
         return await(&io, method);
     if (result == IO_IN_KERNEL)
         result = in_kernel(&io, method);
+    if (unlikely(result == 0) && method->direction == READING && !io.done)
+        result = descriptor_take_error(io.file);
     // A call that is to be made again must get the same file, as it would have in the kernel.
     if (likely(!io.more && result != IO_GATED && (result != CALL_AGAIN || !io.file)))
         return end(&io, result);

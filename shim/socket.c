@@ -161,6 +161,8 @@ static long try_messages(struct io *io) {
     long args[6];
     bool receiving = call_number(io->t) == SYS_recvmmsg;
     messages_args(io, args);
+    if (receiving)
+        descriptor_note_receive_flags(io->file, (int)args[3]);
     if (io->file->kind != FILE_SOCKET ||
         args[3] & ~(long)(MSG_WAITFORONE | MSG_NOSIGNAL | MSG_CMSG_CLOEXEC | MSG_TRUNC) ||
         (receiving && (args[4] || descriptor_low_water_used)))
@@ -210,5 +212,17 @@ long call_setsockopt(struct thread *t) {
     if (level == SOL_SOCKET && (name == SO_RCVTIMEO || name == SO_SNDTIMEO || name == RECEIVE_TIMEOUT_NEW ||
                                 name == SEND_TIMEOUT_NEW))
         descriptor_forget_timeouts(call_arg(t, 0));
+    return result;
+}
+
+long call_getsockopt(struct thread *t) {
+    long result = call_direct(t);
+    uint32_t size = 0;
+    if (result == 0 && (int)call_arg(t, 1) == SOL_SOCKET && (int)call_arg(t, 2) == SO_ERROR &&
+        user_get32(&size, (uintptr_t)call_arg(t, 4)) && size == sizeof(int)) {
+        long error = t->g.domain->private_files ? 0 : descriptor_take_error(file_peek(call_arg(t, 0)));
+        if (error)
+            user_put32((uintptr_t)call_arg(t, 3), (uint32_t)-error);
+    }
     return result;
 }

@@ -7,7 +7,7 @@
 static bool await_on_loan(struct m *m, const struct file_wait *wait, int64_t timeout) {
     struct pollfd entry = {m->hazards[HAZARD_CALL], (short)(wait->events | POLLRDHUP | POLLPRI), 0};
     return lend_for_poll(m, &entry, timeout) &&
-           !(entry.revents & ~(POLLIN | POLLRDNORM | POLLOUT | POLLWRNORM));
+           !(entry.revents & (POLLERR | POLLHUP | POLLRDHUP | POLLPRI | POLLNVAL));
 }
 
 bool stream_await(struct file_wait *wait, struct file *file, uint64_t version, int64_t timeout) {

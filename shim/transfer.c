@@ -185,6 +185,7 @@ static long try_receive(struct io *io) {
     struct thread *t = io->t;
     struct file *file = io->file;
     int flags = flags_of(t);
+    descriptor_note_receive_flags(file, flags);
     bool all = flags & MSG_WAITALL && file->notes.stream;
     if (unlikely(flags & RECEIVES_SPECIALLY || (all && !can_gather(t)) ||
                  (load_relaxed(&descriptor_low_water_used) && descriptor_has_low_water(io->fd))))

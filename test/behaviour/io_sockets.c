@@ -170,6 +170,19 @@ TEST(data_behind_the_urgent_mark_is_not_missed) {
     EXPECT_TEXT(received, "def");
 }
 
+TEST(data_behind_an_urgent_byte_that_has_been_taken_is_not_missed) {
+    pair = tcp_pair();
+    struct pollfd both[] = {{pair.near, POLLOUT, 0}, {pipe_pair().near, POLLIN, 0}};
+    char bytes[8];
+    fill(pair.near);
+    EXPECT_EQ(send(pair.far, "abc!", 4, MSG_OOB), 4);
+    put(pair.far, "def");
+    AWAIT(recv(pair.near, bytes, 1, MSG_OOB) == 1);
+    MUST(poll(both, 2, 10)); // a wait, which hears of all that has arrived
+    EXPECT_EQ(read(pair.near, bytes, sizeof bytes), 3);
+    EXPECT_EQ(read(pair.near, bytes, sizeof bytes), 3);
+}
+
 TEST(asking_for_absent_urgent_data_or_errors_does_not_wait) {
     pair = tcp_pair();
     EXPECT_ERROR(receive_six(MSG_OOB), EINVAL);
@@ -182,6 +195,34 @@ TEST(a_reset_wakes_a_reader_with_its_error) {
     set_linger(pair.far, 0);
     OK(close(pair.far));
     EXPECT_ERROR(finish(reader), ECONNRESET);
+}
+
+static long take_some_and_reset(long fd) {
+    static char bytes[MIB];
+    EXPECT_EQ(recv((int)fd, bytes, sizeof bytes, MSG_WAITALL), MIB);
+    return close((int)fd);
+}
+
+static long pending_error(long fd) {
+    int error = 0;
+    OK(getsockopt((int)fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error}));
+    errno = error;
+    return -1;
+}
+
+TEST(a_reset_in_the_middle_of_a_write_is_left_for_the_next_call, .rows = 3) {
+    enum { SIZE = 64 * MIB };
+    job *const next[] = {put_byte, get_byte, pending_error};
+    const char *bytes = private_memory(SIZE, PROT_READ);
+    for (int i = 0; i < 30; i++) {
+        pair = tcp_pair();
+        struct task *peer = start(take_some_and_reset, pair.far);
+        long sent = write(pair.near, bytes, SIZE);
+        EXPECT(sent >= MIB && sent < SIZE);
+        OK(finish(peer));
+        EXPECT_ERROR(next[row](pair.near), ECONNRESET);
+        OK(close(pair.near));
+    }
 }
 
 TEST(shutdown_wakes_a_reader, BOTH_STREAMS) {
