@@ -14,6 +14,7 @@
 #define FASTEST_TICK (20 * MICROSECOND)
 #define HOG_TICK MILLISECOND // bounds how long a hog delays a network event or a new timer
 #define SLOWEST_TICK (2 * MILLISECOND)
+#define CALM_TICK (20 * MILLISECOND) // see is_calm
 #define SHORTEST_HOG_RUN (150 * MICROSECOND)
 #define KERNEL_SLICE (100 * MICROSECOND) // the shortest that Linux allows
 #define CHAOS_TICK (50 * MICROSECOND)
@@ -24,10 +25,12 @@ struct monitor {
     struct m *m;
     struct domain *domain;
     int64_t now, started, busy_at, tidy_at, print_at, previous;
-    int64_t tick;    // doubles while nothing needs doing
-    int64_t wake_at; // the latest time for the next look
+    int64_t stirred_at; // when it last saw a switch, a poll or stranded work
+    int64_t tick;       // doubles while nothing needs doing
+    int64_t wake_at;    // the latest time for the next look
     uint32_t polls;
-    bool untidy;
+    int idle_ps; // as the latest look began
+    bool untidy, calm;
 };
 
 static void look_again_by(struct monitor *monitor, int64_t when) {
@@ -110,6 +113,8 @@ static void watch_running_p(struct monitor *monitor, struct p *p, struct m *m) {
         return;
     uint32_t tick = load_relaxed(&p->tick), switches = load_relaxed(&p->switches);
     bool same_g = switches == p->seen.switches && tick == p->seen.tick;
+    if (!same_g)
+        monitor->stirred_at = monitor->now;
     if (tick != p->seen.tick)
         p->seen.tick_at = monitor->now;
     if (call_state != p->seen.call_state) {
@@ -118,7 +123,8 @@ static void watch_running_p(struct monitor *monitor, struct p *p, struct m *m) {
     }
     int64_t cpu = observe_charge(m, m->pub.g);
     bool computing = cpu - p->seen.cpu > (monitor->now - monitor->previous) / 2;
-    p->pub.busy_ns += time_min(monitor->now - monitor->previous, SLICE);
+    if (same_g || !monitor->calm)
+        p->pub.busy_ns += time_min(monitor->now - monitor->previous, monitor->calm ? NEVER : SLICE);
     p->seen.cpu = cpu;
     p->seen.tick = tick;
     p->seen.switches = switches;
@@ -147,6 +153,7 @@ static uint32_t count_polls(const struct domain *domain) {
 // Returns whether the domain needs another look soon.
 static bool watch(struct monitor *monitor) {
     struct domain *domain = monitor->domain;
+    monitor->idle_ps = domain->polling + domain->free;
     uint32_t polls = count_polls(domain);
     bool busy = polls != monitor->polls;
     monitor->polls = polls;
@@ -202,20 +209,51 @@ static void do_chores(struct monitor *monitor) {
     }
 }
 
+// A G that has had its P to itself for a while, and offers whatever it wakes to the other Ps.
+static bool runs_alone(const struct monitor *monitor, const struct p *p) {
+    struct m *m = p->pub.m;
+    const struct g *g = m ? m->pub.g : NULL;
+    return g && !g->attention && load_relaxed(&g->promptness) < PROMPT_STREAK && !runq_has_work(p) &&
+           p->timers.next - monitor->now >= CALM_TICK;
+}
+
+// While such Gs run beside a polling P, any new work wakes that P, which rouses the monitor. Ticking
+// meanwhile would only disturb the cores: it made a bulk transfer a fifth slower. Call after setting
+// `monitor_asleep`.
+static bool is_calm(const struct monitor *monitor) {
+    const struct domain *domain = monitor->domain;
+    if (!domain->polling || domain->polling + domain->free != monitor->idle_ps ||
+        count_polls(domain) != monitor->polls)
+        return false;
+    for (uint32_t id = 0; id < domain->pub.p_count; id++)
+        if (domain_p(domain, id)->pub.state == WEFT_P_RUNNING && !runs_alone(monitor, domain_p(domain, id)))
+            return false;
+    return true;
+}
+
 static void rest(struct monitor *monitor) {
     struct domain *domain = monitor->domain;
     unsigned expected = 0;
+    monitor->calm = false;
     if (monitor->now - monitor->busy_at > DROWSY_AFTER) {
         domain->monitor_asleep = expected = 1;
         if (!any_p_runs(domain) && domain->polling && !free_p_needs_m(domain) &&
             !domain_has_vacancies(domain))
             monitor->wake_at = monitor->untidy ? monitor->now + 10 * TIDY_EVERY : NEVER;
+    } else if (monitor->now - monitor->stirred_at > DROWSY_AFTER && !settings.chaos) {
+        domain->monitor_asleep = expected = 1;
+        if ((monitor->calm = is_calm(monitor)))
+            monitor->wake_at = monitor->now + CALM_TICK;
     }
+    if (monitor->calm)
+        observe_exact_cpu += EXACT_PER_MONITOR;
     if (!domain->ending)
         m_sleep(monitor->m, &domain->monitor_asleep, expected, time_min(monitor->wake_at, monitor->print_at),
                 false);
+    if (monitor->calm)
+        observe_exact_cpu -= EXACT_PER_MONITOR;
     if (expected && !atomic_exchange(&domain->monitor_asleep, 0))
-        monitor->busy_at = monitor->previous = clock_now();
+        monitor->busy_at = monitor->stirred_at = clock_now();
 }
 
 static _Noreturn void end_domain(struct m *self, struct domain *domain) {
@@ -235,6 +273,7 @@ void monitor_main(struct m *m) {
         .now = start,
         .started = start,
         .busy_at = start,
+        .stirred_at = start,
         .print_at = settings.schedtrace ? start : NEVER,
         .tick = HOG_TICK,
     };
@@ -242,7 +281,9 @@ void monitor_main(struct m *m) {
         monitor.previous = monitor.now;
         monitor.now = clock_now();
         monitor.wake_at = NEVER;
-        if (watch(&monitor) || any_p_runs(monitor.domain))
+        if (watch(&monitor))
+            monitor.busy_at = monitor.stirred_at = monitor.now;
+        else if (any_p_runs(monitor.domain))
             monitor.busy_at = monitor.now;
         do_chores(&monitor);
         look_again_by(&monitor, monitor.now + (settings.chaos ? CHAOS_TICK : monitor.tick));

@@ -38,8 +38,8 @@ void domain_await_ends(void);
 
 void domain_wake_monitor(struct domain *domain);
 
-// The monitor sleeps only while no P runs. Call this after a sequentially consistent change to `polling` or
-// `free`: it pairs with the monitor's last look at those, after it has set `monitor_asleep`.
+// The monitor sleeps long only while a P is polling. Call this after a sequentially consistent change to
+// `polling` or `free`: it pairs with the monitor's last look at those, after it has set `monitor_asleep`.
 static inline void domain_rouse_monitor(struct domain *domain) {
     if (unlikely(domain->monitor_asleep))
         domain_wake_monitor(domain);

@@ -7,7 +7,7 @@ __attribute__((visibility("default"))) struct weft_root weft_root = {.magic = WE
                                                                      .layout = WEFT_LAYOUT};
 struct settings settings;
 int process_id;
-_Atomic bool observe_exact_cpu;
+_Atomic unsigned observe_exact_cpu;
 
 static void trace(struct m *m, const struct p *p, enum weft_event_kind kind, const struct g *g, int detail) {
     int64_t until = load_relaxed(&weft_root.trace_until);
@@ -37,7 +37,9 @@ static void trace(struct m *m, const struct p *p, enum weft_event_kind kind, con
 APART void observe_slowly(struct m *m, const struct p *p, enum weft_event_kind kind, struct g *g,
                           int detail) {
     trace(m, p, kind, g, detail);
-    if (load_relaxed(&observe_exact_cpu) && kind != WEFT_EVENT_WAKE && kind != WEFT_EVENT_HANDOFF)
+    unsigned why = load_relaxed(&observe_exact_cpu);
+    bool exact = why & EXACT_ASKED || (why && load_relaxed(&m->pub.domain->monitor_asleep));
+    if (exact && kind != WEFT_EVENT_WAKE && kind != WEFT_EVENT_HANDOFF)
         observe_charge(m, kind == WEFT_EVENT_RUN && m->pub.g != g ? NULL : g);
 }
 
@@ -55,8 +57,8 @@ int64_t observe_charge(struct m *m, struct g *g) {
 }
 
 int64_t observe_cpu_time(struct g *g) {
-    if (!load_relaxed(&observe_exact_cpu))
-        observe_exact_cpu = true;
+    if (!(load_relaxed(&observe_exact_cpu) & EXACT_ASKED))
+        observe_exact_cpu |= EXACT_ASKED;
     struct m *m = g->pub.m;
     if (m)
         observe_charge(m, g);

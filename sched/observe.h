@@ -3,7 +3,9 @@
 
 #include "sched/sched.h"
 
-extern _Atomic bool observe_exact_cpu;
+// Why switches may have to be measured: the program has asked, or a monitor is sampling too rarely.
+enum { EXACT_ASKED = 1, EXACT_PER_MONITOR = 2 };
+extern _Atomic unsigned observe_exact_cpu;
 
 void observe_slowly(struct m *m, const struct p *p, enum weft_event_kind kind, struct g *g, int detail);
 

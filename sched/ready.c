@@ -65,7 +65,7 @@ static void ready_next(struct m *m, struct p *p, struct g *g) {
     store_release(&p->pub.runnext, g);
     if (displaced)
         runq_put(g->domain, p, displaced);
-    bool prompt = waker->promptness >= PROMPT_STREAK;
+    bool prompt = load_relaxed(&waker->promptness) >= PROMPT_STREAK;
     if (displaced || !prompt)
         sched_offer(m);
     if (!p->woke_at && (!prompt || p->wakes % PROMPT_SAMPLING == 0))
@@ -73,14 +73,14 @@ static void ready_next(struct m *m, struct p *p, struct g *g) {
 }
 
 void sched_note_lingering(struct g *g) {
-    g->promptness = PROMPT_PENALTY;
+    store_relaxed(&g->promptness, PROMPT_PENALTY);
 }
 
 void sched_judge_promptness(struct p *p, struct g *g) {
     if (cpu_ticks() - p->woke_at > PROMPT_TICKS)
         sched_note_lingering(g);
-    else if (g->promptness < PROMPT_STREAK)
-        g->promptness++;
+    else if (load_relaxed(&g->promptness) < PROMPT_STREAK)
+        store_relaxed(&g->promptness, load_relaxed(&g->promptness) + 1);
 }
 
 void sched_ready(struct m *m, struct g *g) {

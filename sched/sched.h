@@ -52,13 +52,13 @@ struct g {
     int64_t deadline; // of the call it is parked in, on the clock that `realtime` selects
     int64_t ready_at; // when it was queued, if that is being sampled
     _Atomic bool realtime;
-    bool in_call;           // its registers hold a system call that has not finished
-    _Atomic bool hog;       // it has used a whole slice since it last parked
-    int8_t promptness;      // see sched_ready
-    uint8_t extent;         // enum vector_extent: what `vector` holds
-    uint8_t bound_for;      // enum weft_cause
-    _Atomic unsigned pins;  // while not 0 it stays on its M. Only the G itself changes this.
-    _Atomic unsigned bonds; // while not 0 it has an M to itself
+    bool in_call;              // its registers hold a system call that has not finished
+    _Atomic bool hog;          // it has used a whole slice since it last parked
+    _Atomic int8_t promptness; // see sched_ready
+    uint8_t extent;            // enum vector_extent: what `vector` holds
+    uint8_t bound_for;         // enum weft_cause
+    _Atomic unsigned pins;     // while not 0 it stays on its M. Only the G itself changes this.
+    _Atomic unsigned bonds;    // while not 0 it has an M to itself
     struct timer timer;
     struct vector_state vector;
 };

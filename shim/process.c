@@ -92,6 +92,7 @@ static void become_child(struct thread *t, const struct clone *clone) {
     forker.real_id = m->pub.tid;
     patch_after_fork();
     backoff_after_fork();
+    observe_exact_cpu &= EXACT_ASKED;
     futex_table_reset();
     t->condvar_waiter.woken = true; // if a signal handler has forked in the middle of a wait
     file_table_reset(!(clone->flags & CLONE_FILES));

@@ -56,7 +56,7 @@ static void inherit(struct thread *child, const struct thread *parent, const str
     store_relaxed(&g->hog, false);
     g->domain = parent->g.domain;
     g->in_call = false;
-    g->promptness = 0;
+    store_relaxed(&g->promptness, 0);
     store_relaxed(&child->mask, load_relaxed(&parent->mask));
     store_relaxed(&child->shown_mask, load_relaxed(&parent->shown_mask));
     store_relaxed(&child->owns_pi, false);
@@ -186,7 +186,7 @@ long call_exit(struct thread *t) {
         sys(SYS_set_tid_address, 0);
     poll_release_memory(t);
     sched_begin_exit(m, &t->g, (int)call_arg(t, 0));
-    t->g.promptness = PROMPT_STREAK; // its joiner can have this P at once
+    store_relaxed(&t->g.promptness, PROMPT_STREAK); // its joiner can have this P at once
     // The runtime is on the M's stack and uses no TLS, so the joiner may free both from here on.
     if (t->clear_tid && user_put32(t->clear_tid, 0))
         futex_wake_one(t->clear_tid);

@@ -148,6 +148,22 @@ TEST(handing_over_between_threads_needs_no_kernel_switch, .seconds = 60) {
     EXPECT_LE(kernel_switches() - before, ROUNDS / 10);
 }
 
+static bool has_several_ps(void) {
+    return gomaxprocs() > 1;
+}
+
+static long switches_while_computing(long milliseconds) {
+    long before = kernel_switches();
+    for (long until = now(CLOCK_MONOTONIC) + milliseconds * MS; now(CLOCK_MONOTONIC) < until;)
+        continue;
+    return kernel_switches() - before;
+}
+
+TEST(a_thread_that_computes_alone_is_rarely_looked_at, .needs = has_several_ps) {
+    enum { MILLISECONDS = 600 };
+    EXPECT_LE(in_thread(switches_while_computing, MILLISECONDS), MILLISECONDS / 5);
+}
+
 static long yield_once(long unused) {
     return sched_yield();
 }
