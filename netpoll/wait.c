@@ -46,7 +46,6 @@ static enum await await_locked(struct file_wait *wait, struct file *file, uint64
         return AWAIT_UNPOLLABLE;
     wait->arrived = 0;
     file->last_waiter = wait->g;
-
     ring_append(&file->waiters[wait->queue], &wait->link);
     return AWAIT_LISTED;
 }

@@ -13,12 +13,11 @@ enum { POLLING = 2 }; // after enum direction, in a record's `waiters`
 struct file_wait {
     struct link link;
     struct g *g;
-    struct file *file; // held, or NULL
-    int64_t arrived_after;
+    struct file *file;     // held, or NULL
+    int64_t arrived_after; // `arrived` held at some later time
     uint16_t events;
-    uint16_t
-        arrived;   // what the kernel has reported to a poller, which held at some time after `arrived_after`
-    uint8_t queue; // enum direction, or POLLING
+    uint16_t arrived; // what the kernel has reported to a poller
+    uint8_t queue;    // enum direction, or POLLING
     bool in_gate;
 };
 

@@ -103,7 +103,8 @@ static long begin(struct thread *t, struct form form) {
             return -EFAULT;
         result = signal_set_temporary_mask(t, mask[0], mask[1]);
     }
-    t->wait.poll.began = timeout ? clock_now() : 0;
+    bool dated = timeout == NEVER ? form.family == POLL : timeout != 0; // see answer_from_event
+    t->wait.poll.began = dated ? clock_now() : 0;
     call_wait_until(t, time_add(t->wait.poll.began, timeout), false);
     t->wait.poll.count = 0;
     t->wait.poll.only = (struct file_wait){.g = &t->g, .events = POLLIN, .queue = READING};
