@@ -158,14 +158,9 @@ TEST(the_process_outlives_main_and_ends_with_its_last_thread) {
 
 static pthread_t first_thread;
 
-static long start_nice_threads(long count) {
-    OK(setpriority(PRIO_PROCESS, 0, NICEST));
-    return finish_all(start_all(count, identity, 1), count);
-}
-
 static long exit_raw_after_main(long status) {
     OK(pthread_join(first_thread, NULL));
-    EXPECT_EQ(in_thread(start_nice_threads, 3), 3);
+    EXPECT_EQ(in_thread(run_nice_threads, 3), 3);
     return syscall(SYS_exit, status);
 }
 

@@ -392,17 +392,12 @@ TEST(threads_that_make_the_same_change_share_kernel_threads, .seconds = 90) {
     AWAIT(kernel_threads() <= 2 * (gomaxprocs() + SPARE_THREADS));
 }
 
-static long be_nice_and_start_others(long count) {
-    OK(setpriority(PRIO_PROCESS, 0, NICEST));
-    return finish_all(start_all(count, identity, 1), count);
-}
-
 static long belongs_to_root(const char *status) {
     return field(status, "Uid:") == 0;
 }
 
 TEST(setuid_waits_for_kernel_threads_that_were_already_ending, .rows = 20, .needs = is_root) {
-    EXPECT_EQ(in_thread(be_nice_and_start_others, 2), 2);
+    EXPECT_EQ(in_thread(run_nice_threads, 2), 2);
     OK(setuid(NOBODY));
     OK(sum_over_kernel_threads(getpid(), belongs_to_root));
 }

@@ -66,7 +66,8 @@ void stop_spinning(void);
 long sleep_forever(long unused);
 long identity(long value);
 long raise_signal(long number);
-void *do_nothing(void *unused); // for pthread_create
+long run_nice_threads(long count); // lowers its own priority, runs so many threads, and counts them
+void *do_nothing(void *unused);    // for pthread_create
 cpu_set_t only_processor(int processor);
 void pin_to_processor(int processor);
 

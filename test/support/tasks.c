@@ -126,3 +126,8 @@ void pin_to_processor(int processor) {
 struct task *start_sleeper(void) {
     return start_blocked(sleep_forever, 0);
 }
+
+long run_nice_threads(long count) {
+    OK(setpriority(PRIO_PROCESS, 0, NICEST));
+    return finish_all(start_all(count, identity, 1), count);
+}
